@@ -1,0 +1,1 @@
+"""The hybrid attention network for extractive question answering, on fused kernels."""

@@ -1,0 +1,110 @@
+"""Argument checks. They run before any back end does, and each error names its argument."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+_FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+_INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+
+
+class Arguments:
+    """Checks one call's tensors against each other, and casts them as autocast would."""
+
+    def __init__(self, name: str, first: Tensor) -> None:
+        _require_tensor(name, first)
+        self.first_name = name
+        self.device = first.device
+        kind = self.device.type
+        self.autocast = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+        self.dtype = self._dtype_of(first)
+        self.sizes: dict[str, int] = {}
+
+    def tensor(self, name: str, x: Tensor, *shape: str | int) -> Tensor:
+        """A letter in `shape` takes its size from the first tensor that has it."""
+        _require_tensor(name, x)
+        if x.dtype not in _FLOATS:
+            raise TypeError(f"{name} must be float32, float64, bfloat16 or float16, not {x.dtype}")
+        if self._dtype_of(x) != self.dtype:
+            raise TypeError(f"{name} is {x.dtype} but {self.first_name} is {self.dtype}")
+        if x.device != self.device:
+            raise ValueError(f"{name} is on {x.device} but {self.first_name} is on {self.device}")
+        wanted = [self.sizes.get(size, size) if isinstance(size, str) else size for size in shape]
+        if x.dim() != len(shape) or any(
+            not isinstance(size, str) and size != found
+            for size, found in zip(wanted, x.shape, strict=True)
+        ):
+            described = ", ".join(str(size) for size in wanted)
+            raise ValueError(f"{name} must have shape [{described}], not {list(x.shape)}")
+        if x.shape[-1] == 0 or (x.dim() < 3 and x.shape[0] == 0):
+            raise ValueError(f"{name} has a width of 0 in its shape {list(x.shape)}")
+        for size, found in zip(wanted, x.shape, strict=True):
+            if isinstance(size, str):
+                self.sizes[size] = found
+        return x
+
+    def gru(self, name: str, gru: Sequence[Tensor], width: int) -> list[Tensor]:
+        """A GRU over inputs of `width`. Its state size is the letter H."""
+        if not isinstance(gru, tuple | list) or len(gru) != 4:
+            raise TypeError(f"{name} must be a 4-tuple (weight_ih, weight_hh, bias_ih, bias_hh)")
+        self.tensor(f"{name}'s weight_hh", gru[1], "3H", "H")
+        gates = 3 * self.sizes["H"]
+        return [
+            self.tensor(f"{name}'s weight_ih", gru[0], gates, width),
+            self.tensor(f"{name}'s weight_hh", gru[1], gates, "H"),
+            self.tensor(f"{name}'s bias_ih", gru[2], gates),
+            self.tensor(f"{name}'s bias_hh", gru[3], gates),
+        ]
+
+    def lengths(self, name: str, lengths: Tensor | None, x: Tensor) -> Tensor:
+        """The lengths of `x`'s examples, as int64 on its device."""
+        batch, limit = x.shape[:2]
+        if lengths is None:
+            return torch.full((batch,), limit, dtype=torch.int64, device=self.device)
+        _require_tensor(name, lengths)
+        if lengths.dtype not in _INTEGERS:
+            raise TypeError(f"{name} must hold integers, not {lengths.dtype}")
+        if lengths.dim() != 1 or lengths.shape[0] != batch:
+            raise ValueError(f"{name} must have shape [{batch}], not {list(lengths.shape)}")
+        if lengths.device.type == "cpu":
+            if torch.compiler.is_compiling():  # values cannot be traced, so check them at run time
+                return torch.ops.hybridqa.checked_lengths(lengths, limit, name, self.device)
+            return _checked_lengths(lengths, limit, name, self.device)
+        if lengths.device != self.device:
+            raise ValueError(f"{name} must be on the CPU or {self.device}, not {lengths.device}")
+        return lengths.long().contiguous()
+
+    def _dtype_of(self, x: Tensor) -> torch.dtype:
+        if self.autocast and x.dtype != torch.float64:
+            return torch.get_autocast_dtype(self.device.type)
+        return x.dtype
+
+
+def _require_tensor(name: str, x: object) -> None:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name} must be a tensor, not {type(x).__name__}")
+    if x.layout != torch.strided or x.is_nested:
+        raise TypeError(f"{name} must be a dense, padded tensor")
+
+
+def _checked_lengths(lengths: Tensor, limit: int, name: str, device: torch.device) -> Tensor:
+    for example, length in enumerate(lengths.tolist()):
+        if not 0 <= length <= limit:
+            raise ValueError(f"{name}[{example}] is {length}; it must be between 0 and {limit}")
+    # From pinned memory, the copy does not wait for the GPU's queued work.
+    copy = torch.empty(
+        lengths.shape, dtype=torch.int64, device="cpu", pin_memory=device.type == "cuda"
+    )
+    return copy.copy_(lengths).to(device, non_blocking=device.type == "cuda")
+
+
+torch.library.define(
+    "hybridqa::checked_lengths", "(Tensor lengths, SymInt limit, str name, Device device) -> Tensor"
+)
+torch.library.impl("hybridqa::checked_lengths", "cpu", _checked_lengths)
+
+
+@torch.library.register_fake("hybridqa::checked_lengths")
+def _fake_lengths(lengths: Tensor, limit: int, name: str, device: torch.device) -> Tensor:
+    return lengths.new_empty(lengths.shape, dtype=torch.int64, device=device)

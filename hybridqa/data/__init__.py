@@ -1,0 +1,1 @@
+"""Question files, word vectors, the tokeniser and batches. Internal."""

@@ -1,0 +1,57 @@
+"""One optimiser step, for any model with a `loss(batch)`. The loop and the benchmarks share it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+class TrainingStep:
+    """Forward, backward, clipping and Adam.
+
+    On a GPU a call never waits for the device, and a CUDA graph can capture it once the batch is
+    on the device. Build it after the model has moved to its device.
+    """
+
+    def __init__(
+        self, model: Any, *, precision: str = "fp32", lr: float = 1e-3, max_grad_norm: float = 5.0
+    ) -> None:
+        if precision not in PRECISIONS:
+            raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+        self.model = model
+        self.dtype = PRECISIONS[precision]
+        self.max_grad_norm = max_grad_norm
+        self.parameters: list[Tensor] = list(model.parameters())
+        self.device = self.parameters[0].device
+        on_gpu = self.device.type == "cuda"
+        self.optimizer = torch.optim.Adam(
+            self.parameters,
+            lr=torch.tensor(lr, device=self.device) if on_gpu else lr,  # a graph rereads a tensor
+            fused=True,
+            capturable=on_gpu,
+        )
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
+
+    def set_lr(self, lr: float) -> None:
+        group = self.optimizer.param_groups[0]
+        if isinstance(group["lr"], Tensor):
+            group["lr"].fill_(lr)
+        else:
+            group["lr"] = lr
+
+    def __call__(self, batch: Any) -> Tensor:
+        """Updates the model, and returns the loss before the update, still on the device."""
+        for parameter in self.parameters:
+            parameter.grad = None
+        reduced = self.dtype != torch.float32
+        # No weight is cast twice, and a CUDA graph must not capture autocast's cache.
+        with torch.autocast(self.device.type, self.dtype if reduced else None, reduced, False):
+            loss = self.model.loss(batch)
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimizer)
+        torch.nn.utils.clip_grad_norm_(self.parameters, self.max_grad_norm, foreach=True)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return loss.detach()

@@ -1,0 +1,172 @@
+"""What the op suite runs over: each op, on each back end, in each dtype.
+
+A test's id holds all three, so `-k "interpreter and bidaf and float16"` selects by them.
+"""
+
+import os
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from hybridqa.ops import _cpu
+from hybridqa.ops._accuracy import Expected
+from hybridqa.ops._dispatch import OPS
+from hybridqa.ops._samples import ODD, Widths, sample
+from tests.ops import equations
+
+F64, F32, F16, BF16 = torch.float64, torch.float32, torch.float16, torch.bfloat16
+ALL_DTYPES = (F64, F32, BF16, F16)
+# Each set of widths compiles kernels on a GPU, so tests there keep to TINY, ODD and the presets.
+TINY = Widths(input=5, hidden=3, attention=3, passage=6, question=4, state=7)
+
+REVERSED = "gated_attention_gru_reverse"
+VARIANTS = (*OPS, REVERSED)
+RECURRENT = ("bigru", "gated_attention_gru", REVERSED, "self_matching")
+ADDITIVE = ("additive_attention", "gated_attention_gru", "self_matching")
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    backend: str
+    dtypes: tuple
+    device: str = "cpu"
+    instruction_set: str | None = None
+
+
+REFERENCE = Target("reference", "reference", (F64, F32))
+CPUS = tuple(
+    Target(f"cpu-{name}", "fast", (F64, F32), instruction_set=name)
+    for name in (() if _cpu.obstacle() else _cpu.instruction_sets())
+)
+# The interpreter's bfloat16 products are wrong.
+INTERPRETER = Target("interpreter", "triton", (F64, F32, F16))
+CUDA = Target("cuda", "fast", ALL_DTYPES, device="cuda")
+
+FUSED = (*CPUS, INTERPRETER, CUDA)
+EVERYWHERE = (REFERENCE, *FUSED)
+COMPILED = (*CPUS, CUDA)  # fast enough for real sizes
+# For what the instruction set cannot change.
+ONE_CPU = tuple(cpu for cpu in CPUS if cpu.instruction_set == _cpu.instruction_set())
+ENGINES = (*ONE_CPU, INTERPRETER, CUDA)
+
+
+@dataclass(frozen=True)
+class Case:
+    target: Target
+    variant: str
+    dtype: torch.dtype
+
+    @property
+    def op(self):
+        return self.variant.removesuffix("_reverse")
+
+    @property
+    def backend(self):
+        return self.target.backend
+
+    @property
+    def interpreted(self):
+        return self.target is INTERPRETER
+
+    def sample(self, lengths=(4, 1, 3), question_lengths=(3, 5, 2), widths=None, **options):
+        """A call on this case's device, with its lengths on the CPU."""
+        widths = widths or (TINY if self.interpreted or self.target is REFERENCE else ODD)
+        reverse = self.variant == REVERSED
+        call = sample(self.op, widths, lengths, question_lengths, reverse=reverse, **options)
+        return call.to(self.target.device, self.dtype)
+
+    def results(self, call):
+        with nan_filled_allocations():
+            return call.results(self.backend)
+
+    def expected(self, call):
+        """The kernels answer to the reference, and the reference to the paper's equations."""
+        return Expected(call, equations.run if self.target is REFERENCE else "reference")
+
+    def check(self, call):
+        """Holds the output and every gradient to the tolerance, and padding to exactly zero."""
+        results = self.results(call)
+        assert_within(self.expected(call), results)
+        for name, x in results.items():
+            assert (x.dtype, x.device) == (call.upstream.dtype, call.upstream.device), name
+        for name, mask in padding(call).items():
+            assert not results[name][mask].any(), f"{name} is not zero at padding"
+        return results
+
+
+def cases(targets=EVERYWHERE, variants=VARIANTS, dtypes=(F32,)):
+    """Parametrises a test's `case` with every combination that exists."""
+    params = []
+    for target in targets:
+        marks = [pytest.mark.gpu] if target is CUDA else []
+        if target is INTERPRETER and os.environ.get("TRITON_INTERPRET") != "1":
+            marks = [pytest.mark.skip(reason="Triton is compiling for the GPU in this process")]
+        params += [
+            pytest.param(
+                Case(target, variant, dtype),
+                id=f"{target.name}-{variant}-{str(dtype).removeprefix('torch.')}",
+                marks=marks,
+            )
+            for dtype in dtypes
+            for variant in variants
+            if dtype in target.dtypes and (target, variant) != (INTERPRETER, "bigru")
+        ]
+    return pytest.mark.parametrize("case", params, indirect=True)
+
+
+def ragged(batch, longest, seed=0):
+    """Lengths in no order, of which one is `longest`."""
+    lengths = torch.randint(1, longest + 1, (batch,), generator=torch.Generator().manual_seed(seed))
+    lengths[batch // 2] = longest
+    return lengths.tolist()
+
+
+def padding(call):
+    """A `[B, n]` mask of the padding in the output and in each tensor that has some."""
+    counts = list(call.lengths.values())
+    sequences = {"output": call.upstream} | {k: x for k, x in call.tensors.items() if x.dim() == 3}
+    masks = {}
+    for name, x in sequences.items():
+        lengths = counts[1 if name in ("question", "key", "value") else 0].to(x.device)
+        masks[name] = torch.arange(x.shape[1], device=x.device) >= lengths[:, None]
+    return masks
+
+
+def assert_within(expected, results):
+    faults = [str(deviation) for deviation in expected.deviations(results) if not deviation.ok]
+    if faults:
+        pytest.fail("; ".join(faults), pytrace=False)
+
+
+def assert_same_bits(found, wanted):
+    different = [name for name, x in found.items() if not torch.equal(x, wanted[name])]
+    assert different == []
+
+
+@contextmanager
+def nan_filled_allocations():
+    """In deterministic mode `torch.empty` fills with NaN, which exposes what a kernel skips."""
+    # The public switch imports the compiler, which takes seconds.
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch._C._set_deterministic_algorithms(False)
+
+
+class FusedCalls(TorchDispatchMode):
+    """Records `(op, arguments, results)` for each registered op that a public call runs."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        results = func(*args, **(kwargs or {}))
+        if func.namespace == "hybridqa":
+            self.calls.append((func, args, results))
+        return results

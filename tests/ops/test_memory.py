@@ -1,0 +1,70 @@
+"""Nothing is saved without gradients, and memory is linear in length."""
+
+from itertools import accumulate
+
+import pytest
+import torch
+from torch.profiler import ProfilerActivity, profile
+
+from tests.ops.cases import (
+    BF16,
+    CUDA,
+    ENGINES,
+    F32,
+    FUSED,
+    OPS,
+    REFERENCE,
+    TINY,
+    FusedCalls,
+    assert_within,
+    cases,
+    nan_filled_allocations,
+    padding,
+)
+
+
+@cases(FUSED, dtypes=(F32, BF16))
+@pytest.mark.parametrize("mode", ["no_grad", "inference_mode", "constants"])
+def test_nothing_is_saved_without_gradients(case, mode):
+    call = case.sample((3, 0, 2), (2, 3, 0)) if case.interpreted else case.sample((9, 0, 70))
+    expected = case.expected(call)
+    if mode != "constants":
+        call = call.map(torch.Tensor.requires_grad_)
+    context = getattr(torch, mode, torch.enable_grad)
+    with context(), nan_filled_allocations(), FusedCalls() as fused:
+        out = call.run(case.backend)
+    assert out.grad_fn is None
+    assert fused.calls
+    for op, _, (_, *saved) in fused.calls:
+        assert sum(x.numel() for x in saved) == 0, op
+    assert_within(expected, {"output": out})
+    assert not out[padding(call)["output"]].any()
+
+
+def peak_bytes(case, words):
+    """The most that a forward and a backward pass hold at once, beyond their inputs."""
+    keys = words if case.op == "additive_attention" else 3
+    call = case.sample([words], [keys], TINY)
+    if case.target is CUDA:
+        call.results(case.backend)  # cuBLAS allocates its workspace once
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        call.results(case.backend)
+        return torch.cuda.max_memory_allocated() - before
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        call.results(case.backend)
+    events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
+    return max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
+
+
+@cases(ENGINES, OPS)
+def test_memory_is_linear_in_length(case):
+    words = 1024
+    if case.interpreted:
+        words = 4 if case.op == "gated_attention_gru" else 80
+    assert peak_bytes(case, 4 * words) < 4.5 * peak_bytes(case, words)
+
+
+@cases([REFERENCE], ["additive_attention", "self_matching"])
+def test_the_measure_sees_a_quadratic_tensor(case):
+    assert peak_bytes(case, 4 * 80) > 8 * peak_bytes(case, 80)

@@ -1,0 +1,52 @@
+"""The `hybridqa` command. Each command parses and prints; it imports torch only when it runs."""
+
+import io
+import logging
+import sys
+import warnings
+from typing import NoReturn
+
+import typer
+
+from hybridqa._errors import DivergedError, InputError
+from hybridqa.cli.answer import ask, evaluate, predict
+from hybridqa.cli.train import train
+
+__all__ = ["main"]
+
+app = typer.Typer(
+    help="Train the hybrid attention network, and answer questions with it.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (train, predict, evaluate, ask):
+    app.command()(command)
+
+
+def main() -> None:
+    """Results go to standard output, the rest to standard error. A user's mistake exits 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an answer may hold what the terminal cannot
+        sys.stdout.reconfigure(errors="backslashreplace")
+    log, handler = logging.getLogger("hybridqa"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: log.warning("Warning: %s", message)
+            app(prog_name="hybridqa")
+    except InputError as error:
+        _fail(str(error), 2)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except DivergedError as error:
+        _fail(str(error), 1)
+    finally:
+        log.removeHandler(handler)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,31 @@
+"""Finds an answer in its context when the file's offset is wrong."""
+
+from collections.abc import Iterator
+
+
+def locate(context: str, answer: str, claimed: int) -> int | None:
+    """The start of the occurrence of `answer` that `claimed` means, or None if there is none."""
+    claimed = max(claimed, 0)
+    for start in _readings(context, claimed):
+        if context.startswith(answer, start):
+            return start
+    around = context.rfind(answer, 0, claimed + len(answer)), context.find(answer, claimed)
+    found = [start for start in around if start >= 0]
+    return min(found, key=lambda start: abs(start - claimed), default=None)
+
+
+def _readings(context: str, offset: int) -> Iterator[int]:
+    """`offset` as counted in characters, in UTF-16 units, in bytes, and with CRLF as one.
+
+    These drift further the longer the text, so the nearest occurrence may be the wrong one.
+    """
+    yield offset
+    for encoding, unit in (("utf-16-le", 2), ("utf-8", 1)):
+        encoded = context[:offset].encode(encoding, "surrogatepass")
+        if len(encoded) >= offset * unit:
+            yield len(encoded[: offset * unit].decode(encoding, "ignore"))
+    position = context.find("\r\n")
+    while 0 <= position < offset:
+        offset += 1
+        position = context.find("\r\n", position + 2)
+    yield offset

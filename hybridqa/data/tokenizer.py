@@ -1,0 +1,62 @@
+"""Splits text into words as GloVe's vocabulary does, and keeps each word's place in the text.
+
+Stored models depend on these rules: a change to them needs a new `format_version`.
+"""
+
+import unicodedata
+from typing import NamedTuple
+
+import regex
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]]"
+_JOINER = r"[\u00ad\u200c\u200d\u2060]"  # invisible, and part of the word around it
+_NOT = rf"[nN]['’][tT](?!{_LETTER})"
+_WORD = regex.compile(
+    rf"""
+      (?: (?:[A-Za-z]\.){{2,}}(?!{_LETTER})                     # U.S.
+        | \d+(?:[.,]\d+)+                                       # 1,000.5
+        | {_NOT}                                                # do|n't
+        | (?<={_LETTER}|[\p{{M}}.])['’](?i:s|re|ve|ll|d|m)(?!{_LETTER})
+        | {_LETTER}(?:(?!{_NOT}){_LETTER}|\p{{M}}|{_JOINER}{{1,4}}(?={_LETTER}))*+
+        | [^\s\p{{Z}}\p{{Cc}}\p{{Cf}}]                          # a sign, or one Chinese character
+      ) \p{{M}}*+
+    """,
+    regex.VERBOSE | regex.VERSION1,
+)
+_INVISIBLE = regex.compile(_JOINER)
+_ACCENT = regex.compile(r"[\u0300-\u036f]")
+_PLAIN_PUNCTUATION = str.maketrans("‘’‚“”„«»‐‒–—―−", '\'\'\'"""""------')
+
+
+class Tokens(NamedTuple):
+    words: list[str]
+    starts: list[int]  # text[starts[i] : starts[i] + len(words[i])] == words[i]
+
+    def end(self, index: int) -> int:
+        return self.starts[index] + len(self.words[index])
+
+
+def tokenize(text: str) -> Tokens:
+    """Every character lands in one word, except white space and invisible characters."""
+    tokens = Tokens([], [])
+    for match in _WORD.finditer(text):
+        tokens.words.append(match.group())
+        tokens.starts.append(match.start())
+    return tokens
+
+
+def has_words(text: str) -> bool:
+    return _WORD.search(text) is not None
+
+
+def lookup_form(word: str) -> str:
+    """The spelling under which a word's vector is found: lower case, accents composed."""
+    if word.isascii():
+        return word.lower()
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", word).lower())
+
+
+def plain_form(form: str) -> str:
+    """A second try for a word with no vector: no accents, ligatures or typographic marks."""
+    return _ACCENT.sub("", unicodedata.normalize("NFKD", form)).translate(_PLAIN_PUNCTUATION)

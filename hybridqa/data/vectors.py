@@ -1,0 +1,130 @@
+"""Reads word vectors from GloVe, word2vec and fastText text files."""
+
+import codecs
+import io
+import logging
+import zipfile
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from hybridqa._errors import InputError
+from hybridqa._files import UTF16_MARKS, reading
+from hybridqa.data.tally import summary
+from hybridqa.data.tokenizer import lookup_form
+from hybridqa.data.vocabulary import WordVectors
+
+_log = logging.getLogger(__name__)
+_EXPECTED = "expected text with a word and its numbers on each line"
+_Row = tuple[int, bytes]  # a line and its number; as bytes, it splits on ASCII space alone
+
+
+def read_vectors(path: Path | str) -> WordVectors:
+    """The file may be plain, gzipped or in a zip; of the official zip's four, 100d is read."""
+    path = Path(path)
+    with reading(path) as stream:
+        if stream.peek(4)[:4] == b"PK\x03\x04":
+            stream = _open_member(path, zipfile.ZipFile(stream))
+        words, table = _parse(path, _rows(stream))
+    return _by_lookup_form(path, words, table)
+
+
+def _open_member(path: Path, archive: zipfile.ZipFile) -> Any:
+    names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+    texts = [name for name in names if name.endswith((".txt", ".vec"))] or names
+    chosen = [name for name in texts if len(texts) == 1 or ".100d." in name]
+    if len(chosen) != 1:
+        raise InputError(f"{path} holds {', '.join(names[:6])}; unzip the one you want to use")
+    _log.info("%s: reading %s", path, chosen[0])
+    try:
+        return archive.open(chosen[0])
+    except RuntimeError as error:  # a password, or a compression that Python lacks
+        raise InputError(f"{path}: {error}; unzip it first") from None
+
+
+def _rows(stream: Any) -> Iterator[_Row]:
+    lines: Iterable[bytes] = stream
+    if stream.peek(2)[:2] in UTF16_MARKS:
+        lines = map(str.encode, io.TextIOWrapper(stream, "utf-16", "replace", newline="\n"))
+    elif stream.peek(3)[:3] == codecs.BOM_UTF8:
+        stream.read(3)
+    return ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
+
+
+def _parse(path: Path, rows: Iterator[_Row]) -> tuple[list[str], np.ndarray]:
+    head = list(islice(rows, 100))
+    promised, width = _layout(path, head)
+    words, numbers, values = [], array("q"), array("f")
+    for number, line in chain(head[promised is not None :], rows):
+        word, *fields = line.rsplit(None, width)
+        try:
+            if len(fields) < width:
+                raise ValueError
+            values.extend(map(float, fields))
+            words.append(word.lstrip().decode())
+        except UnicodeDecodeError:
+            raise InputError(f"{path}, line {number}: the word is not UTF-8 text") from None
+        except ValueError:
+            raise InputError(
+                f"{path}, line {number}: expected a word and {width} numbers, "
+                f"but the line ends in {_trailing_numbers(line)}"
+            ) from None
+        numbers.append(number)
+    if promised not in (None, len(words)):
+        raise InputError(f"{path}: the header promises {promised} words, but {len(words)} follow")
+    table = np.frombuffer(values, np.float32).reshape(-1, width)
+    if not (finite := np.isfinite(table).all(axis=1)).all():
+        raise InputError(f"{path}, line {numbers[finite.argmin()]}: a number is not finite")
+    return words, table
+
+
+def _layout(path: Path, head: list[_Row]) -> tuple[int | None, int]:
+    """The number of words, if a header gives it, and the width.
+
+    The first lines vote on the width, so that one short row is blamed and not believed.
+    """
+    if not head:
+        raise InputError(f"{path} is empty; {_EXPECTED}")
+    first = head[0][1].split()
+    header = len(first) == 2 and all(field.isdigit() and len(field) < 12 for field in first)
+    votes = Counter(_trailing_numbers(line) for _, line in head[header:])
+    width = max(votes, key=lambda count: (votes[count], count), default=0)
+    if width == 0:
+        raise InputError(f"{path}, line {head[0][0]}: found no vectors; {_EXPECTED}")
+    if header and (width > 1 or first[1] == b"1"):
+        if int(first[1]) not in votes or int(first[1]) == 0:
+            raise InputError(f"{path}: the header's width is {int(first[1])}, the rows' {width}")
+        return int(first[0]), int(first[1])
+    return None, width
+
+
+def _trailing_numbers(line: bytes) -> int:
+    def is_number(field: bytes) -> bool:
+        try:
+            float(field)
+        except ValueError:
+            return False
+        return True
+
+    return sum(1 for _ in takewhile(is_number, reversed(line.split()[1:])))
+
+
+def _by_lookup_form(path: Path, words: list[str], table: np.ndarray) -> WordVectors:
+    """Of rows that share a lookup form, the first spelt that way wins, or else the first."""
+    rows: dict[str, int] = {}
+    for row, word in enumerate(words):
+        form = lookup_form(word)
+        if form not in rows or (word == form and words[rows[form]] != form):
+            rows[form] = row
+    if len(rows) < len(words):
+        unused = [words[row] for row in sorted(set(range(len(words))) - set(rows.values()))]
+        _log.info("%s: %s", path, summary("unused rows that repeat a word, case aside", unused))
+        table = table[list(rows.values())]
+    spread = float(table[:: max(1, len(table) // 10_000)].std(dtype=np.float64))
+    return WordVectors(list(rows), torch.from_numpy(table), round(spread, 6) or 1.0)

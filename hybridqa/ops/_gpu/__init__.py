@@ -1,15 +1,32 @@
-"""The ops on the Triton kernels and the CUDA cell."""
+"""The ops on a GPU: Triton kernels for the attentions, and the CUDA cell for the BiGRU.
 
-MAX_CELL_SIZE = 1024
+Triton and the CUDA module are imported on first use, so the ops load where neither exists.
+"""
+
+from torch import Tensor
+
+from hybridqa.ops import _inputs, _reference
+from hybridqa.ops._gpu.attention import additive_attention, bidaf_attention, matching_input
+from hybridqa.ops._gpu.availability import MAX_CELL_SIZE, cell_obstacle, triton_obstacle
+from hybridqa.ops._gpu.cell import bigru
+from hybridqa.ops._gpu.gated import gated_attention_gru
+
+__all__ = [
+    "MAX_CELL_SIZE",
+    "additive_attention",
+    "bidaf_attention",
+    "bigru",
+    "cell_obstacle",
+    "gated_attention_gru",
+    "self_matching",
+    "self_matching_on_torch_cell",
+    "triton_obstacle",
+]
 
 
-def triton_obstacle(device, dtype):
-    return "the Triton kernels are not built"
+def self_matching(inputs: _inputs.SelfMatching) -> Tensor:
+    return bigru(_inputs.cell_of(inputs, matching_input(inputs)))
 
 
-def cell_obstacle(device, wide):
-    return "the CUDA cell is not built"
-
-
-bigru = additive_attention = gated_attention_gru = self_matching = bidaf_attention = None
-self_matching_on_torch_cell = None
+def self_matching_on_torch_cell(inputs: _inputs.SelfMatching) -> Tensor:
+    return _reference.bigru(_inputs.cell_of(inputs, matching_input(inputs)))

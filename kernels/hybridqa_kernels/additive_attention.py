@@ -1,0 +1,352 @@
+"""Additive attention, tiled: out_i = Σ_j softmax_j(v · tanh(query_i + key_j)) value_j.
+
+A program owns a tile of queries or of keys and loops over tiles of the other side, so no score
+outlives its tile and every sum has one writer. A tile of scores is built one attention column at
+a time from transposed copies of the queries and keys, which costs one tanh a term and no traffic
+between threads.
+
+The forward pass saves each query's log-sum-exp and its unrounded output. The backward pass
+recomputes the scores. It subtracts `grad_i · out_i` from every `grad_i · value_j`; with a rounded
+output that difference would be mostly noise whenever the values share a large mean.
+"""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hybridqa_kernels.numerics import (
+    block,
+    ceil_div,
+    dot,
+    on_tensor_cores,
+    sum_dtype,
+    sums,
+    tanh,
+    uses_tf32,
+    widen,
+)
+from hybridqa_kernels.rows import below, length_of, load_tile, my_tile, padded, store_tile
+
+
+@triton.jit
+def _term(own_ptr: tl.tensor, other_ptr: tl.tensor, HALF: tl.constexpr) -> tl.tensor:
+    return tanh(tl.load(own_ptr)[:, None] + tl.load(other_ptr)[None, :], HALF)
+
+
+@triton.jit
+def _scores(
+    own_ptr: tl.tensor,  # this tile's words in column 0 of a transposed copy
+    own_words: tl.tensor,
+    other_ptr: tl.tensor,
+    other_words: tl.tensor,
+    v_ptr: tl.tensor,
+    A: tl.constexpr,
+    HALF: tl.constexpr,
+) -> tl.tensor:
+    scores = sums((own_ptr.shape[0], other_ptr.shape[0]), v_ptr)
+    for a in tl.range(A, num_stages=1, loop_unroll_factor=4 if HALF else 1):
+        term = _term(own_ptr + a * padded(own_words), other_ptr + a * padded(other_words), HALF)
+        scores += widen(tl.load(v_ptr + a)) * term
+    return scores
+
+
+@triton.jit(do_not_specialize=["n", "m"])
+def _attend(
+    query_ptr: tl.tensor,
+    key_ptr: tl.tensor,
+    value_ptr: tl.tensor,
+    v_ptr: tl.tensor,
+    query_lengths_ptr: tl.tensor,
+    key_lengths_ptr: tl.tensor,
+    out_ptr: tl.tensor,
+    exact_ptr: tl.tensor,
+    lse_ptr: tl.tensor,
+    n: tl.tensor,
+    m: tl.tensor,
+    VALUE_STRIDE: tl.constexpr,
+    OUT_STRIDE: tl.constexpr,
+    SAVE: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    A: tl.constexpr,
+    D: tl.constexpr,
+    OWN: tl.constexpr,
+    OTHER: tl.constexpr,
+    HALF: tl.constexpr,
+    TF32: tl.constexpr,
+) -> None:
+    example, first = my_tile(n, OWN)
+    queries, keys = length_of(query_lengths_ptr, example, n), length_of(key_lengths_ptr, example, m)
+    queries = tl.where(keys > 0, queries, 0)  # a softmax over nothing pools to zero
+    rows = first + tl.arange(0, OWN)
+    columns = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    query_ptr += example * A * padded(n)
+    key_ptr += example * A * padded(m)
+    value_ptr += example * m * VALUE_STRIDE
+
+    top = sums((OWN,), v_ptr) - float("inf")
+    mass = sums((OWN,), v_ptr)
+    pooled = sums((OWN, COLUMNS), v_ptr)
+    for start in range(0, tl.where(first < queries, keys, 0), OTHER):
+        others = start + tl.arange(0, OTHER)
+        scores = _scores(query_ptr + rows, n, key_ptr + others, m, v_ptr, A, HALF)
+        scores = tl.where(others[None, :] < keys, scores, -float("inf"))
+        new_top = tl.maximum(top, tl.max(scores, 1))
+        shrink = tl.exp(top - new_top)
+        value = load_tile(value_ptr, others, keys, columns, D, VALUE_STRIDE)
+        weights = tl.exp(scores - new_top[:, None]).to(value.dtype)
+        mass = mass * shrink + tl.sum(widen(weights), 1)  # as rounded, so that they sum to 1
+        pooled = dot(weights, value, pooled * shrink[:, None], TF32)
+        top = new_top
+
+    mass = tl.where(rows < queries, mass, 1.0)
+    pooled /= mass[:, None]
+    store_tile(out_ptr + example * n * OUT_STRIDE, pooled, rows, queries, n, columns, D, OUT_STRIDE)
+    if SAVE:
+        store_tile(exact_ptr + example * n * D, pooled, rows, queries, n, columns, D, D)
+        lse = tl.where(rows < queries, top + tl.log(mass), 0.0)
+        tl.store(lse_ptr + example * n + rows, lse, below(rows, n, tl.program_id(1) == 0))
+
+
+@triton.jit(do_not_specialize=["n"])
+def _mean_weight_grads(
+    grad_ptr: tl.tensor,
+    exact_ptr: tl.tensor,
+    lengths_ptr: tl.tensor,
+    mean_ptr: tl.tensor,
+    n: tl.tensor,
+    D: tl.constexpr,
+    GRAD_STRIDE: tl.constexpr,
+    ROWS: tl.constexpr,
+) -> None:
+    """mean_i = Σ_j weight_ij (grad_i · value_j) = grad_i · out_i."""
+    example, first = my_tile(n, ROWS)
+    length = length_of(lengths_ptr, example, n)
+    rows = first + tl.arange(0, ROWS)
+    total = sums((ROWS, 64), exact_ptr)
+    for start in range(0, D, 64):
+        columns = start + tl.arange(0, 64)
+        grad = load_tile(
+            grad_ptr + example * n * GRAD_STRIDE, rows, length, columns, D, GRAD_STRIDE
+        )
+        total += widen(grad) * load_tile(exact_ptr + example * n * D, rows, length, columns, D, D)
+    tl.store(mean_ptr + example * n + rows, tl.sum(total, 1), rows < n)
+
+
+@triton.jit(do_not_specialize=["n", "m"])
+def _value_grads(
+    query_ptr: tl.tensor,
+    key_ptr: tl.tensor,
+    grad_ptr: tl.tensor,
+    v_ptr: tl.tensor,
+    query_lengths_ptr: tl.tensor,
+    key_lengths_ptr: tl.tensor,
+    lse_ptr: tl.tensor,
+    out_ptr: tl.tensor,
+    n: tl.tensor,
+    m: tl.tensor,
+    GRAD_STRIDE: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    A: tl.constexpr,
+    D: tl.constexpr,
+    OWN: tl.constexpr,
+    OTHER: tl.constexpr,
+    HALF: tl.constexpr,
+    TF32: tl.constexpr,
+) -> None:
+    """grad_value_j = Σ_i weight_ij grad_i."""
+    example, first = my_tile(m, OWN)
+    queries, keys = length_of(query_lengths_ptr, example, n), length_of(key_lengths_ptr, example, m)
+    rows = first + tl.arange(0, OWN)
+    columns = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    query_ptr += example * A * padded(n)
+    key_ptr += example * A * padded(m)
+    grad_ptr += example * n * GRAD_STRIDE
+
+    total = sums((OWN, COLUMNS), v_ptr)
+    for start in range(0, tl.where(first < keys, queries, 0), OTHER):
+        others = start + tl.arange(0, OTHER)
+        scores = _scores(key_ptr + rows, m, query_ptr + others, n, v_ptr, A, HALF)
+        lse = tl.load(lse_ptr + example * n + others, others < queries, float("inf"))
+        grad = load_tile(grad_ptr, others, queries, columns, D, GRAD_STRIDE)
+        total = dot(tl.exp(scores - lse[None, :]).to(grad.dtype), grad, total, TF32)
+    store_tile(out_ptr + example * m * D, total, rows, keys, m, columns, D, D)
+
+
+@triton.jit(do_not_specialize=["own_words", "other_words"])
+def _score_grads(
+    own_ptr: tl.tensor,
+    own_wide_ptr: tl.tensor,  # the queries' side brings the output's gradient, the keys' the values
+    own_lengths_ptr: tl.tensor,
+    own_words: tl.tensor,
+    OWN_STRIDE: tl.constexpr,
+    other_ptr: tl.tensor,
+    other_wide_ptr: tl.tensor,
+    other_lengths_ptr: tl.tensor,
+    other_words: tl.tensor,
+    OTHER_STRIDE: tl.constexpr,
+    v_ptr: tl.tensor,
+    lse_ptr: tl.tensor,
+    mean_ptr: tl.tensor,
+    out_ptr: tl.tensor,
+    grad_v_ptr: tl.tensor,
+    OUT_STRIDE: tl.constexpr,
+    OWNS_KEYS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    DEPTH: tl.constexpr,
+    A: tl.constexpr,
+    D: tl.constexpr,
+    OWN: tl.constexpr,
+    OTHER: tl.constexpr,
+    HALF: tl.constexpr,
+    TF32: tl.constexpr,
+) -> None:
+    """The gradient of the queries, or that of the keys with this tile's share of v's."""
+    example, first = my_tile(own_words, OWN)
+    own_length = length_of(own_lengths_ptr, example, own_words)
+    other_length = length_of(other_lengths_ptr, example, other_words)
+    rows = first + tl.arange(0, OWN)
+    first_column = tl.program_id(1) * COLUMNS
+    columns = first_column + tl.arange(0, COLUMNS)
+    own_ptr += example * A * padded(own_words)
+    other_ptr += example * A * padded(other_words)
+    own_wide_ptr += example * own_words * OWN_STRIDE
+    other_wide_ptr += example * other_words * OTHER_STRIDE
+
+    total, total_v = sums((OWN, COLUMNS), v_ptr), sums((OWN, COLUMNS), v_ptr)
+    for start in range(0, tl.where(first < own_length, other_length, 0), OTHER):
+        others = start + tl.arange(0, OTHER)
+        grad_weights = sums((OWN, OTHER), v_ptr)
+        for d in range(0, D, DEPTH):
+            depth = d + tl.arange(0, DEPTH)
+            own = load_tile(own_wide_ptr, rows, own_length, depth, D, OWN_STRIDE)
+            other = load_tile(other_wide_ptr, others, other_length, depth, D, OTHER_STRIDE)
+            grad_weights = dot(own, tl.trans(other), grad_weights, TF32)
+
+        if OWNS_KEYS:
+            at, real = example * other_words + others[None, :], others[None, :] < other_length
+        else:
+            at, real = example * own_words + rows[:, None], rows[:, None] < own_length
+        scores = _scores(own_ptr + rows, own_words, other_ptr + others, other_words, v_ptr, A, HALF)
+        weights = tl.exp(scores - tl.load(lse_ptr + at, real, 0.0))
+        grad_scores = weights * (grad_weights - tl.load(mean_ptr + at, real, 0.0))
+        real_pairs = (rows[:, None] < own_length) & (others[None, :] < other_length)
+        grad_scores = tl.where(real_pairs, grad_scores, 0.0)
+
+        for a in tl.range(first_column, tl.minimum(first_column + COLUMNS, A), num_stages=1):
+            term = _term(
+                own_ptr + a * padded(own_words) + rows,
+                other_ptr + a * padded(other_words) + others,
+                HALF,
+            )
+            here = columns[None, :] == a
+            total = tl.where(
+                here, total + tl.sum(grad_scores * (1 - term * term), 1)[:, None], total
+            )
+            if OWNS_KEYS:
+                total_v = tl.where(here, total_v + tl.sum(grad_scores * term, 1)[:, None], total_v)
+
+    total *= widen(tl.load(v_ptr + columns, columns < A, 0.0))[None, :]
+    out_ptr += example * own_words * OUT_STRIDE
+    store_tile(out_ptr, total, rows, own_length, own_words, columns, A, OUT_STRIDE)
+    if OWNS_KEYS:
+        grad_v_ptr += tl.program_id(0).to(tl.int64) * A
+        tl.store(grad_v_ptr + columns, tl.sum(total_v, 0), columns < A)
+
+
+def _settings(value: Tensor, v: Tensor) -> dict[str, Any]:
+    fast = on_tensor_cores(value.dtype)
+    return {
+        "A": v.shape[0],
+        "D": value.shape[2],
+        "OWN": 64 if fast else 32,
+        "OTHER": 32,
+        "HALF": value.dtype.itemsize == 2,
+        "TF32": uses_tf32(value.dtype),
+        "num_warps": 4,
+        "num_stages": 2,
+    }
+
+
+def _value_columns(value: Tensor) -> int:
+    """Wider values are split over programs, each of which computes the scores again."""
+    return block(value.shape[2], most={2: 256, 4: 128, 8: 64}[value.dtype.itemsize])
+
+
+def forward(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    v: Tensor,
+    query_lengths: Tensor,
+    key_lengths: Tensor,
+    out: Tensor,
+    exact: Tensor,
+    lse: Tensor,
+) -> None:
+    """Fills `out`, and `exact` and `lse` unless they are empty.
+
+    `query` and `key` come from `transpose_real`, in the dtype of sums.
+    """
+    (batch, n, width), m = out.shape, value.shape[1]
+    settings, columns = _settings(value, v), _value_columns(value)
+    grid = (batch * ceil_div(n, settings["OWN"]), ceil_div(width, columns))
+    tensors = query, key, value, v, query_lengths, key_lengths, out, exact, lse
+    _attend[grid](
+        *tensors, n, m, value.stride(1), out.stride(1), lse.numel() > 0, columns, **settings
+    )
+
+
+def backward(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    v: Tensor,
+    query_lengths: Tensor,
+    key_lengths: Tensor,
+    exact: Tensor,
+    lse: Tensor,
+    grad: Tensor,
+    grad_query: Tensor | None,
+    grad_key: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """Fills `grad_key` and any `grad_query`; returns the gradients of `value` and `v`."""
+    (batch, n, width), m = grad.shape, value.shape[1]
+    settings = _settings(value, v)
+    key_tiles = batch * ceil_div(m, settings["OWN"])
+
+    mean = lse.new_empty(batch, n)
+    _mean_weight_grads[(batch * ceil_div(n, 32),)](
+        grad, exact, query_lengths, mean, n, width, grad.stride(1), 32
+    )
+
+    grad_value, columns = value.new_empty(batch, m, width), _value_columns(value)
+    tensors = query, key, grad, v, query_lengths, key_lengths, lse, grad_value
+    _value_grads[key_tiles, ceil_div(width, columns)](
+        *tensors, n, m, grad.stride(1), columns, **settings
+    )
+
+    grad_v = v.new_empty(key_tiles, v.shape[0], dtype=sum_dtype(v.dtype))
+    queries = query, grad, query_lengths, n, grad.stride(1)
+    keys = key, value, key_lengths, m, value.stride(1)
+    columns = block(v.shape[0], most=64)
+    depth = block(width, most=64 if on_tensor_cores(value.dtype) else 16)
+    for own, other, out in ((keys, queries, grad_key), (queries, keys, grad_query)):
+        if out is not None:
+            grid = (batch * ceil_div(out.shape[1], settings["OWN"]), ceil_div(v.shape[0], columns))
+            _score_grads[grid](
+                *own,
+                *other,
+                v,
+                lse,
+                mean,
+                out,
+                grad_v,
+                out.stride(1),
+                own is keys,
+                columns,
+                depth,
+                **settings,
+            )
+    return grad_value, grad_v.sum(0).to(v.dtype)

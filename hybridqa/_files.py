@@ -25,6 +25,8 @@ def reading(path: Path) -> Iterator[Any]:
             yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
     except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: the archive is cut off or damaged ({error})") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not valid {error.encoding.upper()}; save it as UTF-8") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
 

@@ -140,7 +140,7 @@ def _other_format(content: bytes) -> str | None:
     if content.startswith(b"PK\x03\x04"):
         return "a zip archive or a spreadsheet"
     head = content[:1_000_000].decode(json.detect_encoding(content), "replace").lstrip()
-    if re.match(r"\{.*\}\s*\n\s*\{", head):
+    if re.match(r"\{.*\}[ \t\r]*\n\s*\{", head):
         return "JSON Lines"
     if not head.startswith(("{", "[", "<")) and re.search(r'(?i)question"?[,;\t\r\n]', head[:1000]):
         return "CSV or TSV"

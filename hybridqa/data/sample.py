@@ -25,7 +25,6 @@ _FACTS = [  # a statement, its question, and the kinds of word that make up the 
     ("{name} was born in {answer}.", "When was {name} born?", ["year"]),
     ("{name} owns a {answer}.", "What does {name} own?", ["colour", "vehicle"]),
 ]
-_VECTOR_SIZE = 100
 
 
 class Sample(NamedTuple):
@@ -35,7 +34,12 @@ class Sample(NamedTuple):
 
 
 def write_sample(
-    folder: Path | str, *, passages: int = 1000, dev_passages: int = 50, seed: int = 0
+    folder: Path | str,
+    *,
+    passages: int = 1000,
+    dev_passages: int = 50,
+    vector_size: int = 100,
+    seed: int = 0,
 ) -> Sample:
     """Writes SQuAD files with four questions a passage, and vectors. No passage occurs twice."""
     folder = Path(folder)
@@ -50,7 +54,7 @@ def write_sample(
     for path, part in ((sample.train, paragraphs[:passages]), (sample.dev, paragraphs[passages:])):
         article = {"title": "Generated facts", "paragraphs": part}
         path.write_text(json.dumps({"version": "1.1", "data": [article]}), encoding="utf-8")
-    sample.vectors.write_text(_vectors(draw), encoding="utf-8")
+    sample.vectors.write_text(_vectors(draw, vector_size), encoding="utf-8")
     return sample
 
 
@@ -72,9 +76,9 @@ def _paragraph(draw: random.Random, number: int) -> dict[str, Any]:
     return {"context": context.rstrip(), "qas": rows}
 
 
-def _vectors(draw: random.Random) -> str:
+def _vectors(draw: random.Random, size: int) -> str:
     def noise(spread: float) -> list[float]:
-        return [draw.gauss(0, spread) for _ in range(_VECTOR_SIZE)]
+        return [draw.gauss(0, spread) for _ in range(size)]
 
     lines = []
     for words in _WORDS.values():

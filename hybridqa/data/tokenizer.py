@@ -14,8 +14,9 @@ _JOINER = r"[\u00ad\u200c\u200d\u2060]"  # invisible, and part of the word aroun
 _NOT = rf"[nN]['’][tT](?!{_LETTER})"
 _WORD = regex.compile(
     rf"""
-      (?: (?:[A-Za-z]\.){{2,}}(?!{_LETTER})                     # U.S.
-        | \d+(?:[.,]\d+)+                                       # 1,000.5
+      [A-Za-z]++(?=[.,]?[ ])                                    # a short cut for most words
+    | (?: (?:[A-Za-z]\.){{2,10}}(?!{_LETTER})                   # U.S.
+        | [0-9]+(?:[.,][0-9]+)+                                 # 1,000.5
         | {_NOT}                                                # do|n't
         | (?<={_LETTER}|[\p{{M}}.])['’](?i:s|re|ve|ll|d|m)(?!{_LETTER})
         | {_LETTER}(?:(?!{_NOT}){_LETTER}|\p{{M}}|{_JOINER}{{1,4}}(?={_LETTER}))*+

@@ -1,12 +1,11 @@
 """Reads word vectors from GloVe, word2vec and fastText text files."""
 
-import codecs
 import io
 import logging
 import zipfile
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
@@ -49,11 +48,9 @@ def _open_member(path: Path, archive: zipfile.ZipFile) -> Any:
 
 
 def _rows(stream: Any) -> Iterator[_Row]:
-    lines: Iterable[bytes] = stream
-    if stream.peek(2)[:2] in UTF16_MARKS:
-        lines = map(str.encode, io.TextIOWrapper(stream, "utf-16", "replace", newline="\n"))
-    elif stream.peek(3)[:3] == codecs.BOM_UTF8:
-        stream.read(3)
+    encoding = "utf-16" if stream.peek(2)[:2] in UTF16_MARKS else "utf-8-sig"
+    text = io.TextIOWrapper(stream, encoding, "surrogateescape")  # so a bad word's line is known
+    lines = (line.encode("utf-8", "surrogateescape") for line in text)
     return ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
 
 

@@ -13,8 +13,8 @@ class NetworkConfig:
     def __post_init__(self) -> None:
         for name in ("hidden_size", "attention_size", "vector_size"):
             size = getattr(self, name)
-            if type(size) is not int or size < 1:
-                raise ValueError(f"{name} must be a whole number of at least 1, not {size!r}")
+            if type(size) is not int or not 1 <= size <= 2**20:
+                raise ValueError(f"{name} must be a whole number from 1 to 2**20, not {size!r}")
         if type(self.dropout) not in (int, float) or not 0 <= self.dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, not {self.dropout!r}")
 

@@ -49,6 +49,18 @@ def load_model(folder: Path, backend: str = "auto") -> tuple[HybridNetwork, Word
     if not (folder / CONFIG).is_file():
         found = f"it has no {CONFIG}" if folder.is_dir() else "there is no such folder"
         raise InputError(f"{folder} is not a model: {found}. Give the --out folder of a run")
+    config, spread = read_description(folder)
+    weights = read_tensors(folder / WEIGHTS)[0]
+    with torch.device("meta"):  # draws no random number, and takes no memory for damaged sizes
+        network = HybridNetwork(config, backend)
+    _check_fit(network, weights, folder / WEIGHTS)
+    for name, parameter in network.named_parameters():  # in place, so shared weights stay shared
+        torch.utils.swap_tensors(parameter, torch.nn.Parameter(weights[name].float().clone()))
+    return network.eval(), _load_vectors(folder, config.vector_size, spread)
+
+
+def read_description(folder: Path) -> tuple[NetworkConfig, float]:
+    """The network's config, and the spread of its word vectors."""
     description = read_versioned(folder / CONFIG)
     try:
         kinds = description["architecture"], description["vectors"]["source"]
@@ -62,20 +74,16 @@ def load_model(folder: Path, backend: str = "auto") -> tuple[HybridNetwork, Word
         raise InputError(
             f"{folder / CONFIG} is damaged, or from a newer hybridqa ({error!r})"
         ) from None
-
-    weights = read_tensors(folder / WEIGHTS)[0]
-    if (
-        3 * config.hidden_size** 2 + config.attention_size * config.hidden_size + config.vector_size
-        > sum(weight.numel() for weight in weights.values())
-    ):  # checked before building, since absurd sizes would exhaust the memory
-        raise InputError(f"{folder / WEIGHTS} is too small for the network in {CONFIG}")
-    with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
-        network = HybridNetwork(config, backend)
-    load_weights(network, weights, folder / WEIGHTS)
-    return network.eval(), _load_vectors(folder, config.vector_size, spread)
+    return config, spread
 
 
 def load_weights(model: torch.nn.Module, weights: Mapping[str, Tensor], path: Path) -> None:
+    _check_fit(model, weights, path)
+    for name, parameter in model.named_parameters():
+        parameter.detach().copy_(weights[name])
+
+
+def _check_fit(model: torch.nn.Module, weights: Mapping[str, Tensor], path: Path) -> None:
     parameters = dict(model.named_parameters())
     if odd := parameters.keys() ^ weights.keys():
         raise InputError(f"{path} does not fit the network: only one of them has {min(odd)}")
@@ -85,7 +93,6 @@ def load_weights(model: torch.nn.Module, weights: Mapping[str, Tensor], path: Pa
             raise InputError(f"{path} does not fit the network: {name} has shape {shapes}")
         if not weights[name].isfinite().all():
             raise InputError(f"{path} is damaged: {name} is not finite")
-        parameter.detach().copy_(weights[name])
 
 
 def read_versioned(path: Path) -> dict[str, Any]:

@@ -16,13 +16,13 @@ from hybridqa.data.dataset import TrainingSet
 from hybridqa.data.questions import QuestionFile, read_questions
 from hybridqa.data.vectors import read_vectors
 from hybridqa.models.batch import Batch
-from hybridqa.models.config import PRESETS
-from hybridqa.models.folder import save_description
+from hybridqa.models.config import PRESETS, NetworkConfig
+from hybridqa.models.folder import WEIGHTS, read_description, save_description
 from hybridqa.models.hybrid import HybridNetwork
 from hybridqa.models.placement import choose_device, place
 from hybridqa.reader import Reader, check_lengths
 from hybridqa.training import run_folder
-from hybridqa.training.checkpoint import Position
+from hybridqa.training.checkpoint import CHECKPOINT, Position
 from hybridqa.training.loop import Loop
 from hybridqa.training.settings import Settings
 
@@ -33,10 +33,14 @@ def train(out: Path, *, resume: bool = False, **options: Any) -> Position:
     """`options` are fields of `Settings`. Nothing is written until every input has been read."""
     earlier = run_folder.earlier_run(out, resume)
     settings = run_folder.settings_for(earlier, options)
-    task = QuestionAnswering(settings)
+    begun = earlier and (out / CHECKPOINT).exists()  # its network stands, even if a preset changes
+    config = read_description(out)[0] if begun else PRESETS[settings.preset]
+    task = QuestionAnswering(settings, config)
     record = run_folder.Record(settings, task.digests())
     if earlier:
         run_folder.check_same_data(earlier, record)
+    if not begun and (out / WEIGHTS).exists() and (out / run_folder.LOG).exists():
+        raise InputError(f"{out} holds a trained model but no {CHECKPOINT} to resume from")
     with run_folder.locked(out):
         run_folder.earlier_run(out, resume)  # another run may have begun while the data was read
         loop = Loop(task, settings, out)
@@ -60,7 +64,7 @@ def train(out: Path, *, resume: bool = False, **options: Any) -> Position:
 class QuestionAnswering:
     """The hybrid network and its data, as the loop's `Task`."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, config: NetworkConfig) -> None:
         if settings.train is None or settings.vectors is None:
             raise InputError("a new run needs --train (SQuAD JSON) and --vectors (such as GloVe)")
         self.settings = settings
@@ -74,7 +78,7 @@ class QuestionAnswering:
         self.vectors = read_vectors(settings.vectors)
 
         torch.manual_seed(settings.seed)
-        config = replace(PRESETS[settings.preset], vector_size=self.vectors.size)
+        config = replace(config, vector_size=self.vectors.size)
         self.model = place(HybridNetwork(config, settings.backend), self.device)
 
         self.data = TrainingSet(self.train_file.examples, self.vectors, self.device)

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hybridqa.training.allocator import keep_freed_memory
+
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -26,6 +28,8 @@ class TrainingStep:
         self.parameters: list[Tensor] = list(model.parameters())
         self.device = self.parameters[0].device
         on_gpu = self.device.type == "cuda"
+        if self.device.type == "cpu":
+            keep_freed_memory()
         self.optimizer = torch.optim.Adam(
             self.parameters,
             lr=torch.tensor(lr, device=self.device) if on_gpu else lr,  # a graph rereads a tensor

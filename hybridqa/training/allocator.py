@@ -1,0 +1,21 @@
+"""Keeps the memory of one CPU step for the next."""
+
+import ctypes
+import os
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning a step's buffers to the system, for the rest of the process.
+
+    Otherwise each step takes a page fault for every 4 KB of its activations. A user's own malloc
+    settings stand.
+    """
+    tuned = {"MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_", "GLIBC_TUNABLES"} & set(os.environ)
+    if tuned or platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that glibc accepts
+    libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)

@@ -1,0 +1,50 @@
+"""What the tests of the data, training, answering and the command line share."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+FORMAT1 = Path(__file__).parent / "fixtures" / "format1"
+MODEL = FORMAT1 / "run"
+DATA = {
+    "train": str(FORMAT1 / "train.json"),
+    "dev": str(FORMAT1 / "dev.json"),
+    "vectors": str(FORMAT1 / "vectors.txt"),
+}
+DATA_FLAGS = [part for name, path in DATA.items() for part in (f"--{name}", path)]
+
+
+def real_data(name):
+    path = Path(os.environ.get("HYBRIDQA_DATA", "")) / name
+    if "HYBRIDQA_DATA" not in os.environ or not path.exists():
+        pytest.skip(f"needs {name} in the folder that HYBRIDQA_DATA names")
+    return path
+
+
+def row(text="cat", start=2, **fields):
+    return {
+        "id": "q",
+        "question": "Who?",
+        "answers": [{"text": text, "answer_start": start}],
+    } | fields
+
+
+def squad(context, *rows, **top):
+    return {"data": [{"paragraphs": [{"context": context, "qas": list(rows)}]}]} | top
+
+
+def write(folder, content, name="questions.json"):
+    path = folder / name
+    path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+    return path
+
+
+def logged(run, key):
+    rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return {row["step"]: row[key] for row in rows if key in row}
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name[0] != "."}

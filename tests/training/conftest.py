@@ -1,0 +1,8 @@
+import pytest
+
+from hybridqa.models.config import PRESETS, NetworkConfig
+
+
+@pytest.fixture
+def tiny_preset(monkeypatch):
+    monkeypatch.setitem(PRESETS, "small", NetworkConfig(4, 3))

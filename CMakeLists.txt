@@ -14,6 +14,48 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
+find_package(OpenMP COMPONENTS CXX)
+
+option(HYBRIDQA_SANITIZE "Build with AddressSanitizer, and fill scratch memory with NaN" OFF)
+if(HYBRIDQA_SANITIZE)
+  add_compile_definitions(HYBRIDQA_SANITIZE)
+  add_compile_options(-fsanitize=address -fno-omit-frame-pointer -O1 -g1)
+  add_link_options(-fsanitize=address)
+endif()
+add_compile_options(-Wall -Wextra)
+include_directories(csrc/cpu)
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS csrc/cpu/runtime/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS csrc/cpu/kernels/*.cpp)
 
 # NO_EXTRAS: link-time optimisation could carry code from one instruction set into another.
-pybind11_add_module(_cpu_kernels NO_EXTRAS csrc/bindings.cpp)
+pybind11_add_module(_cpu_kernels NO_EXTRAS csrc/bindings.cpp ${runtime_sources})
+if(OpenMP_CXX_FOUND)
+  target_link_libraries(_cpu_kernels PRIVATE OpenMP::OpenMP_CXX)
+else()
+  message(WARNING "This compiler has no OpenMP, so hybridqa's CPU kernels will use one thread")
+endif()
+
+# Compiles the kernels for float and for double, with the flags that follow the set's name.
+function(add_instruction_set set)
+  foreach(real float double)
+    set(variant ${set}_${real})
+    add_library(${variant} OBJECT ${kernel_sources})
+    set_target_properties(${variant} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    target_compile_definitions(${variant} PRIVATE
+      HYBRIDQA_VARIANT=${variant}
+      HYBRIDQA_TABLE=${variant}_kernels
+      HYBRIDQA_DOUBLE=$<STREQUAL:${real},double>)
+    # The loops are vectorised by hand; -O3 would only multiply their remainders.
+    target_compile_options(${variant} PRIVATE
+      ${ARGN} -ffp-contract=fast -fno-tree-vectorize $<$<NOT:$<BOOL:${HYBRIDQA_SANITIZE}>>:-O2>)
+    target_link_libraries(_cpu_kernels PRIVATE ${variant})
+  endforeach()
+endfunction()
+
+add_instruction_set(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  add_instruction_set(avx2 -mavx2 -mfma)
+  add_instruction_set(avx512 -mavx512f -mfma)
+  target_compile_definitions(_cpu_kernels PRIVATE HYBRIDQA_X86_SETS)
+endif()

@@ -1,5 +1,80 @@
-// The module hybridqa._cpu_kernels.
+// The module hybridqa._cpu_kernels. It takes addresses and sizes, so it needs no libtorch, and it
+// trusts them: hybridqa/ops checks every argument first.
 
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 
-PYBIND11_MODULE(_cpu_kernels, module) { module.doc() = "hybridqa's CPU kernels"; }
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "runtime/instruction_sets.h"
+#include "runtime/scratch.h"
+
+namespace hybridqa {
+namespace {
+
+namespace py = pybind11;
+
+// An address, a shape and strides.
+using Tensors = std::vector<std::tuple<std::uintptr_t, std::vector<Index>, std::vector<Index>>>;
+
+std::vector<Array> arrays_of(const Tensors& tensors) {
+  std::vector<Array> arrays;
+  for (const auto& [address, shape, strides] : tensors) {
+    Array array{reinterpret_cast<void*>(address), {1, 1, 1}, {0, 0}};
+    for (std::size_t from = 0, to = 3 - shape.size(); to < 3; ++from, ++to) {
+      array.size[to] = shape[from];
+      if (to < 2) array.stride[to] = strides[from];
+    }
+    arrays.push_back(array);
+  }
+  return arrays;
+}
+
+const Op& find_op(const std::string& name, const std::string& instruction_set, int element_size) {
+  static const std::map<std::string, Op Kernels::*> ops{
+      {"bigru", &Kernels::bigru},
+      {"additive_attention", &Kernels::additive_attention},
+      {"gated_attention_gru", &Kernels::gated_attention_gru},
+      {"self_matching", &Kernels::self_matching},
+      {"bidaf_attention", &Kernels::bidaf_attention},
+  };
+  for (const InstructionSet& set : usable_instruction_sets()) {
+    if (set.name == instruction_set) {
+      return (element_size == sizeof(double) ? set.float64 : set.float32)->*ops.at(name);
+    }
+  }
+  throw py::value_error("this CPU cannot run the instruction set " + instruction_set);
+}
+
+void run(const std::string& name, const std::string& instruction_set, int element_size, int threads,
+         const Tensors& inputs, const Tensors& results, const Tensors& grads, bool save,
+         bool reverse) {
+  const Op& op = find_op(name, instruction_set, element_size);
+  const auto in = arrays_of(inputs), out = arrays_of(results), gradients = arrays_of(grads);
+  const bool backward = !grads.empty();
+  py::gil_scoped_release release;
+  const auto& filled = backward ? gradients : out;
+  for (auto array = filled.begin() + backward; array != filled.end(); ++array) {
+    expect_writes(array->data, array->size[0] * array->size[1] * array->size[2] * element_size);
+  }
+  const Call call{in.data(), out.data(), gradients.data(), save, reverse, threads};
+  (backward ? op.backward : op.forward)(call);
+}
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const InstructionSet& set : usable_instruction_sets()) names.push_back(set.name);
+  return names;
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_cpu_kernels, module) {
+  module.def("instruction_sets", instruction_sets, "Those that this CPU can run, slowest first.");
+  module.def("run", run, "Runs an op's forward pass, or its backward pass if given `grads`.");
+}
+
+}  // namespace hybridqa

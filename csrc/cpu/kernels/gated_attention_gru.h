@@ -1,0 +1,115 @@
+// The gated-attention GRU: what its forward and backward passes share.
+//
+// As a rule each thread takes a part of the batch through the whole recurrence, alone. When the
+// weights outgrow a core's cache and a thread would have few rows to use them on, all threads work
+// on the same rows as one crew: each takes some columns of the large products, and some rows of the
+// rest, and they meet three times a step. A lone thread runs the same code, as a crew of one.
+//
+// Time goes a chunk at a time. The passage's products, and the weights' gradients, are taken once
+// a chunk.
+//
+// Saved: the question's keys [B, m, A], and for each word the GRU's gates, the input gate, the
+// context and the query, [B, n, 4S + (P + Q) + Q + A]. Attention weights are computed again.
+
+#pragma once
+
+#include "kernels/gru_cell.h"
+#include "kernels/scores.h"
+
+namespace hybridqa::HYBRIDQA_VARIANT {
+
+// The inputs, or their gradients.
+struct GatedInputs {
+  Sequences passage, question;
+  Weight w_passage, w_question, w_state, v, w_gate;
+  Gru gru;
+};
+
+inline GatedInputs as_gated_inputs(const Array* arrays) {
+  return {as_sequences(arrays[0]), as_sequences(arrays[1]), as_weight(arrays[2]),
+          as_weight(arrays[3]),    as_weight(arrays[4]),    as_weight(arrays[5]),
+          as_weight(arrays[6]),    as_gru(arrays + 7)};
+}
+
+struct GatedSaved {
+  Sequences cell, gate, context, query;
+};
+
+// The weights as one of the two passes multiplies by them.
+struct GatedPacked {
+  Packed passage, state, gate_passage, gate_context, weight_ih, weight_hh;
+};
+
+struct GatedOp : GatedInputs {
+  Batch passages, questions;
+  Sequences out;
+  GatedSaved saved{};
+  bool reverse;
+  Index joined, units, narrow;  // P + Q, S and A
+  int threads;
+  bool one_crew;
+  Parts parts;
+
+  GatedOp(Scratch& scratch, const Call& call)
+      : GatedInputs(as_gated_inputs(call.inputs)),
+        passages(as_batch(call.inputs[0], call.inputs[11])),
+        questions(as_batch(call.inputs[1], call.inputs[12])),
+        out(as_sequences(call.results[0])),
+        reverse(call.reverse),
+        joined(w_gate.inputs),
+        units(out.width),
+        narrow(v.inputs) {
+    if (call.save) {
+      const Sequences all = as_sequences(call.results[2]);
+      const Index cell = kSavedPerUnit * units;
+      saved = {all.columns(0, cell), all.columns(cell, joined),
+               all.columns(cell + joined, question.width), all.columns(all.width - narrow, narrow)};
+    }
+    constexpr Index kCacheBytes = 1 << 20, kAmpleRows = 32;
+    const Index loop_weights = 3 * units * (joined + units) + joined * question.width;
+    threads = threads_to_multiply(1.0 * count_words(passages) * loop_weights, call.threads);
+    one_crew = loop_weights * Index{sizeof(Real)} > kCacheBytes &&
+               passages.examples < kAmpleRows * threads;
+    parts = deal_examples(scratch, passages, one_crew ? 1 : threads);
+  }
+
+  template <class Pack>
+  GatedPacked pack_weights(Scratch& scratch, const Pack& pack) const {
+    return {pack(scratch, w_passage, threads),
+            pack(scratch, w_state, threads),
+            pack(scratch, w_gate.columns(0, passage.width), threads),
+            pack(scratch, w_gate.columns(passage.width, question.width), threads),
+            pack(scratch, gru.weight_ih, threads),
+            pack(scratch, gru.weight_hh, threads)};
+  }
+
+  // The keys of each example in a group.
+  Keys* take_keys(Scratch& scratch) const {
+    return take_each(scratch, min(kGroupSize, passages.examples),
+                     [&] { return Keys(scratch, questions.padded_length, v); });
+  }
+
+  // Calls `body(walk, part, crew)` for each group, on every thread of its crew.
+  template <class Body>
+  void for_each_group(const Body& body) const {
+    const auto run_part = [&](Index part, Crew crew) {
+      for (Index group = 0; group < count_groups(parts.list[part]); ++group) {
+        body(Walk{group_of(parts.list[part], group), passages.lengths, reverse}, part, crew);
+        wait_for(crew);
+      }
+    };
+    if (one_crew && parts.count == 1) {
+      as_one_crew(threads, [&](Crew crew) { run_part(0, crew); });
+    } else {
+      for_each_task(threads, parts.count, [&](Index part, int) { run_part(part, {0, 1}); });
+    }
+  }
+};
+
+inline Range columns_for(Crew crew, Index width) {
+  return share(width, crew.member, crew.size, kPanel);
+}
+
+inline Range rows_for(Crew crew, Index rows) { return share(rows, crew.member, crew.size); }
+
+}  // namespace hybridqa::HYBRIDQA_VARIANT

@@ -30,7 +30,7 @@ class Saved(NamedTuple):
 
 
 @triton.jit
-def _lengths(lengths_ptrs: tuple, example: tl.tensor, n: tl.tensor, m: tl.tensor) -> tuple:
+def _lengths(lengths_ptrs: tl.tuple, example: tl.tensor, n: tl.tensor, m: tl.tensor) -> tl.tuple:
     return length_of(lengths_ptrs[0], example, n), length_of(lengths_ptrs[1], example, m)
 
 
@@ -52,7 +52,7 @@ def _grad_a(
 def _products(
     p_ptr: tl.tensor,
     q_ptr: tl.tensor,
-    grad_ptr: tl.tensor | None,
+    grad_ptr: tl.tensor,  # or None
     rows: tl.tensor,
     length: tl.tensor,
     words: tl.tensor,
@@ -60,7 +60,7 @@ def _products(
     D: tl.constexpr,
     DEPTH: tl.constexpr,
     TF32: tl.constexpr,
-) -> tuple:
+) -> tl.tuple:
     """A tile of S, -inf past the question's end, and of the gradient of softmax(S)."""
     similarity = sums((rows.shape[0], words.shape[0]), p_ptr)
     grad_weights = similarity
@@ -75,7 +75,9 @@ def _products(
 
 
 @triton.jit
-def _weights(similarity: tl.tensor, saved_ptrs: tuple, at: tl.tensor, real: tl.tensor) -> tl.tensor:
+def _weights(
+    similarity: tl.tensor, saved_ptrs: tl.tuple, at: tl.tensor, real: tl.tensor
+) -> tl.tensor:
     best, mass = tl.load(saved_ptrs[0] + at, real, 0.0), tl.load(saved_ptrs[2] + at, real, 1.0)
     return tl.exp(similarity - best[:, None]) / mass[:, None]
 
@@ -84,8 +86,8 @@ def _weights(similarity: tl.tensor, saved_ptrs: tuple, at: tl.tensor, real: tl.t
 def _attend_to_question(
     p_ptr: tl.tensor,
     q_ptr: tl.tensor,
-    lengths_ptrs: tuple,
-    saved_ptrs: tuple,
+    lengths_ptrs: tl.tuple,
+    saved_ptrs: tl.tuple,
     out_ptr: tl.tensor,
     n: tl.tensor,
     m: tl.tensor,
@@ -141,8 +143,8 @@ def _attend_to_question(
 @triton.jit(do_not_specialize=["n", "m"])
 def _attend_to_passage(
     p_ptr: tl.tensor,
-    lengths_ptrs: tuple,
-    saved_ptrs: tuple,
+    lengths_ptrs: tl.tuple,
+    saved_ptrs: tl.tuple,
     out_ptr: tl.tensor,
     n: tl.tensor,
     m: tl.tensor,
@@ -206,10 +208,10 @@ def _c_grads(
 def _row_grads(
     p_ptr: tl.tensor,
     q_ptr: tl.tensor,
-    lengths_ptrs: tuple,
-    saved_ptrs: tuple,
+    lengths_ptrs: tl.tuple,
+    saved_ptrs: tl.tuple,
     grad_ptr: tl.tensor,
-    partial_ptrs: tuple,
+    partial_ptrs: tl.tuple,
     n: tl.tensor,
     m: tl.tensor,
     D: tl.constexpr,
@@ -250,13 +252,13 @@ def _row_grads(
 
 @triton.jit
 def _similarity_grads(
-    products: tuple,
-    saved_ptrs: tuple,
-    partial_ptrs: tuple,
+    products: tl.tuple,
+    saved_ptrs: tl.tuple,
+    partial_ptrs: tl.tuple,
     at: tl.tensor,
     real: tl.tensor,
     words: tl.tensor,
-) -> tuple:
+) -> tl.tuple:
     """A tile of softmax(S), and of the gradient of S through that softmax and the maximum."""
     weights = _weights(products[0], saved_ptrs, at, real)
     mean = tl.load(partial_ptrs[1] + at, real, 0.0)
@@ -270,10 +272,10 @@ def _similarity_grads(
 def _passage_grads(
     p_ptr: tl.tensor,
     q_ptr: tl.tensor,
-    lengths_ptrs: tuple,
-    saved_ptrs: tuple,
+    lengths_ptrs: tl.tuple,
+    saved_ptrs: tl.tuple,
     grad_ptr: tl.tensor,
-    partial_ptrs: tuple,
+    partial_ptrs: tl.tuple,
     out_ptr: tl.tensor,
     grad_p_ptr: tl.tensor,
     n: tl.tensor,
@@ -318,10 +320,10 @@ def _passage_grads(
 def _question_grads(
     p_ptr: tl.tensor,
     q_ptr: tl.tensor,
-    lengths_ptrs: tuple,
-    saved_ptrs: tuple,
+    lengths_ptrs: tl.tuple,
+    saved_ptrs: tl.tuple,
     grad_ptr: tl.tensor,
-    partial_ptrs: tuple,
+    partial_ptrs: tl.tuple,
     grad_q_ptr: tl.tensor,
     n: tl.tensor,
     m: tl.tensor,

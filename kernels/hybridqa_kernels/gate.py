@@ -19,8 +19,8 @@ def _gate(
     logits_ptr: tl.tensor,
     lengths_ptr: tl.tensor,
     out_ptr: tl.tensor,
-    grad_ptr: tl.tensor | None,
-    grad_logits_ptr: tl.tensor | None,
+    grad_ptr: tl.tensor,  # or None
+    grad_logits_ptr: tl.tensor,  # or None
     n: tl.tensor,
     WIDTH: tl.constexpr,
     ROWS: tl.constexpr,

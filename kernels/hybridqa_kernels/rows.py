@@ -33,7 +33,7 @@ def padded(words: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def my_tile(words: tl.tensor, ROWS: tl.constexpr) -> tuple:
+def my_tile(words: tl.tensor, ROWS: tl.constexpr) -> tl.tuple:
     """This program's example (64-bit) and first row, on a grid of `B * ceil(words / ROWS)`."""
     tiles = tl.cdiv(words, ROWS)
     return (tl.program_id(0) // tiles).to(tl.int64), tl.program_id(0) % tiles * ROWS

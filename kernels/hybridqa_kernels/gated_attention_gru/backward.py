@@ -20,8 +20,8 @@ from hybridqa_kernels.rows import length_of, load_tile, padded
 
 @triton.jit
 def _load_cell(
-    saved_ptrs: tuple, grad_ptr: tl.tensor, row: tl.tensor, real: tl.tensor, SHAPE: tl.constexpr
-) -> tuple:
+    saved_ptrs: tl.tuple, grad_ptr: tl.tensor, row: tl.tensor, real: tl.tensor, SHAPE: tl.constexpr
+) -> tl.tuple:
     S: tl.constexpr = SHAPE.S
     cell_ptr = saved_ptrs[6] + row * (4 * S)
     h_ptr = saved_ptrs[5] + row * (SHAPE.P + SHAPE.Q + S) + (SHAPE.P + SHAPE.Q)
@@ -36,30 +36,30 @@ def _load_cell(
 
 
 @triton.jit
-def _store_cell(ptr: tl.tensor, grads: tuple, real: tl.tensor, S: tl.constexpr) -> None:
+def _store_cell(ptr: tl.tensor, grads: tl.tuple, real: tl.tensor, S: tl.constexpr) -> None:
     for part in tl.static_range(4):
         store_vector(ptr + part * S, grads[part], real, S)
 
 
 @triton.jit
 def _load_halves(
-    ptr: tl.tensor, real: tl.tensor, SHAPE: tl.constexpr, CACHE: tl.constexpr = ""
-) -> tuple:
+    ptr: tl.tensor, real: tl.tensor, SHAPE: tl.constexpr, SHARED: tl.constexpr = False
+) -> tl.tuple:
     return (
-        load_vector(ptr, real, SHAPE.P, SHAPE.P_BLOCK, CACHE),
-        load_vector(ptr + SHAPE.P, real, SHAPE.Q, SHAPE.Q_BLOCK, CACHE),
+        load_vector(ptr, real, SHAPE.P, SHAPE.P_BLOCK, SHARED),
+        load_vector(ptr + SHAPE.P, real, SHAPE.Q, SHAPE.Q_BLOCK, SHARED),
     )
 
 
 @triton.jit
 def _load_question(
-    question_ptrs: tuple,
+    question_ptrs: tl.tuple,
     example: tl.tensor,
     m: tl.tensor,
     start: tl.tensor,
     length: tl.tensor,
     SHAPE: tl.constexpr,
-) -> tuple:
+) -> tl.tuple:
     question_ptr, keys_ptr, gates_ptr = question_ptrs
     X: tl.constexpr = SHAPE.P + SHAPE.Q
     words = start + tl.arange(0, SHAPE.WORDS)
@@ -82,7 +82,7 @@ def _recompute(
     lse: tl.tensor,
     words_left: tl.tensor,
     SHAPE: tl.constexpr,
-) -> tuple:
+) -> tl.tuple:
     """One tile's α, and α times the slope of each score along the query, `[A, words]`."""
     term = tanh(keys + query[:, None], SHAPE.HALF)
     scores = tl.sum(term * v[:, None], 0)
@@ -92,7 +92,7 @@ def _recompute(
 
 @triton.jit
 def _weight_grads(
-    question: tuple, grad_c: tl.tensor, grad_gate_p: tl.tensor, grad_gate_c: tl.tensor
+    question: tl.tuple, grad_c: tl.tensor, grad_gate_p: tl.tensor, grad_gate_c: tl.tensor
 ) -> tl.tensor:
     """The gradient of α, which pools the question and its two projections."""
     through_c = widen(question[1]) * grad_c[None, :] + widen(question[3]) * grad_gate_c[None, :]
@@ -124,7 +124,7 @@ def _unproject(
         total = widen(first_tile) * grad_query[None, :]
     else:
         tiles = tl.arange(0, SHAPE.A_BLOCK // SHAPE.A_TILE)[:, None]
-        parts = tl.reshape(grad_query, (SHAPE.A_BLOCK // SHAPE.A_TILE, SHAPE.A_TILE))
+        parts = tl.reshape(grad_query, (tiles.shape[0], first_tile.shape[1]))
         total = widen(first_tile) * tl.sum(tl.where(tiles == 0, parts, 0.0), 0)[None, :]
         for start in range(SHAPE.A_TILE, SHAPE.A, SHAPE.A_TILE):
             part = tl.sum(tl.where(tiles == start // SHAPE.A_TILE, parts, 0.0), 0)
@@ -134,16 +134,16 @@ def _unproject(
 
 @triton.jit(do_not_specialize=["first_example", "batch", "n", "m"])
 def gated_backward(
-    product_ptrs: tuple,
+    product_ptrs: tl.tuple,
     first_example: tl.tensor,
     batch: tl.tensor,
     PRODUCT: tl.constexpr,
-    question_ptrs: tuple,
+    question_ptrs: tl.tuple,
     lengths_ptr: tl.tensor,
     question_lengths_ptr: tl.tensor,
     w_state_ptr: tl.tensor,  # transposed
     v_ptr: tl.tensor,
-    saved_ptrs: tuple,
+    saved_ptrs: tl.tuple,
     grad_ptr: tl.tensor,
     grad_cell_ptr: tl.tensor,
     grad_x_ptr: tl.tensor,
@@ -168,7 +168,7 @@ def gated_backward(
     w_state = _load_w_state(w_state_ptr, 0, mine, SHAPE)
     question = _load_question(question_ptrs, example, m, 0, words, SHAPE)
 
-    grad_h = sums((SHAPE.S_BLOCK,), v_ptr)
+    grad_h = sums((w_state.shape[0],), v_ptr)
     row, real = position(example, n, length, length - 1, SHAPE)
     cell = _load_cell(saved_ptrs, grad_ptr, row, real, SHAPE)
     for step in range(steps):
@@ -200,8 +200,8 @@ def gated_backward(
         alpha, slopes = _recompute(question[0], query, v, lse, words_now, SHAPE)
         team.wait(counters_ptr, first, 2 * step + 2, PRODUCT)
 
-        grad_p, grad_c = _load_halves(result_ptr, real, SHAPE, ".cg")
-        grad_h += load_vector(result_ptr + (P + Q), real, S, SHAPE.S_BLOCK, ".cg")
+        grad_p, grad_c = _load_halves(result_ptr, real, SHAPE, SHARED=True)
+        grad_h += load_vector(result_ptr + (P + Q), real, S, SHAPE.S_BLOCK, SHARED=True)
         grad_p, grad_c = grad_p * gate_p, grad_c * gate_c
         grad_gate_p, grad_gate_c = grad_p * p * (1 - gate_p), grad_c * c * (1 - gate_c)
 

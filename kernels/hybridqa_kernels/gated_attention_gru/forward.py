@@ -28,8 +28,8 @@ from hybridqa_kernels.rows import length_of, load_tile, padded
 
 @triton.jit
 def _load_passage(
-    passage_ptrs: tuple, row: tl.tensor, real: tl.tensor, SHAPE: tl.constexpr
-) -> tuple:
+    passage_ptrs: tl.tuple, row: tl.tensor, real: tl.tensor, SHAPE: tl.constexpr
+) -> tl.tuple:
     passage_ptr, queries_ptr, gates_ptr = passage_ptrs
     gates_ptr += row * (SHAPE.P + SHAPE.Q)
     return (
@@ -42,13 +42,13 @@ def _load_passage(
 
 @triton.jit
 def _load_question(
-    question_ptrs: tuple,
+    question_ptrs: tl.tuple,
     example: tl.tensor,
     m: tl.tensor,
     start: tl.tensor,
     real: tl.tensor,
     SHAPE: tl.constexpr,
-) -> tuple:
+) -> tl.tuple:
     question_ptr, keys_ptr, gates_ptr = question_ptrs
     words = start + tl.arange(0, SHAPE.WORDS)
     at = example * padded(m)
@@ -86,19 +86,19 @@ def _project_state(
         for start in range(SHAPE.A_TILE, SHAPE.A, SHAPE.A_TILE):
             part = tl.sum(widen(_load_w_state(w_state_ptr, start, real, SHAPE)) * h[None, :], 1)
             parts = tl.where(tiles == start // SHAPE.A_TILE, part[None, :], parts)
-        projected = tl.reshape(parts, (SHAPE.A_BLOCK,))
+        projected = tl.reshape(parts, (parts.numel,))
     return projected
 
 
 @triton.jit
 def _attend(
-    question: tuple,
+    question: tl.tuple,
     query: tl.tensor,
     v: tl.tensor,
     words_left: tl.tensor,
     floor: tl.tensor,
     SHAPE: tl.constexpr,
-) -> tuple:
+) -> tl.tuple:
     """One tile's top score (at least `floor`), and its sums weighted by exp(score - top)."""
     scores = tl.sum(tanh(question[0] + query[:, None], SHAPE.HALF) * v[:, None], 0)
     real = tl.arange(0, SHAPE.WORDS) < words_left
@@ -115,12 +115,12 @@ def _attend(
 
 @triton.jit(do_not_specialize=["first_example", "batch", "n", "m"])
 def gated_forward(
-    product_ptrs: tuple,
+    product_ptrs: tl.tuple,
     first_example: tl.tensor,
     batch: tl.tensor,
     PRODUCT: tl.constexpr,
-    passage_ptrs: tuple,
-    question_ptrs: tuple,
+    passage_ptrs: tl.tuple,
+    question_ptrs: tl.tuple,
     lengths_ptr: tl.tensor,
     question_lengths_ptr: tl.tensor,
     w_state_ptr: tl.tensor,
@@ -128,7 +128,7 @@ def gated_forward(
     bias_ih_ptr: tl.tensor,
     bias_hh_ptr: tl.tensor,
     out_ptr: tl.tensor,
-    saved_ptrs: tuple | None,
+    saved_ptrs: tl.tuple,  # or None
     n: tl.tensor,
     m: tl.tensor,
     SHAPE: tl.constexpr,
@@ -159,9 +159,6 @@ def gated_forward(
     passage = _load_passage(passage_ptrs, row, real, SHAPE)
     for step in range(steps):
         row, real = position(example, n, length, step, SHAPE)
-        if not SHAPE.RESIDENT:
-            w_state = _load_w_state(w_state_ptr, 0, real, SHAPE)
-            question = _load_question(question_ptrs, example, m, 0, real, SHAPE)
         p, query, gate_p, gate_c = passage
         query += _project_state(w_state_ptr, w_state, h, real, SHAPE)
 
@@ -196,12 +193,15 @@ def gated_forward(
         team.wait(counters_ptr, first, 2 * step + 1, PRODUCT)
         team.multiply(product_ptrs, weights, first, count, PRODUCT)
         team.arrive(counters_ptr, first, PRODUCT)
+        if not SHAPE.RESIDENT:
+            w_state = _load_w_state(w_state_ptr, 0, next_real, SHAPE)
+            question = _load_question(question_ptrs, example, m, 0, next_real, SHAPE)
         team.wait(counters_ptr, first, 2 * step + 2, PRODUCT)
 
-        r = load_vector(result_ptr, real, S, S_BLOCK, ".cg") + bias_r
-        z = load_vector(result_ptr + S, real, S, S_BLOCK, ".cg") + bias_z
-        n_input = load_vector(result_ptr + 2 * S, real, S, S_BLOCK, ".cg") + bias_n_input
-        n_state = load_vector(result_ptr + 3 * S, real, S, S_BLOCK, ".cg") + bias_n_state
+        r = load_vector(result_ptr, real, S, S_BLOCK, SHARED=True) + bias_r
+        z = load_vector(result_ptr + S, real, S, S_BLOCK, SHARED=True) + bias_z
+        n_input = load_vector(result_ptr + 2 * S, real, S, S_BLOCK, SHARED=True) + bias_n_input
+        n_state = load_vector(result_ptr + 3 * S, real, S, S_BLOCK, SHARED=True) + bias_n_state
         r, z = sigmoid(r), sigmoid(z)
         candidate = tanh(n_input + r * n_state, False)
         h = candidate + z * (h - candidate)

@@ -54,7 +54,7 @@ def join(
     batch: tl.tensor,
     n: tl.tensor,
     PRODUCT: tl.constexpr,
-) -> tuple:
+) -> tl.tuple:
     """The team's first example, number of examples and steps; this member's example and length."""
     SIZE: tl.constexpr = _EXAMPLES if PRODUCT.MEMBERS > 1 else 1
     first = first_example + (tl.program_id(0) // PRODUCT.MEMBERS).to(tl.int64) * SIZE
@@ -98,7 +98,7 @@ def wait(
 
 
 @triton.jit
-def _my_rows(start: tl.tensor, PRODUCT: tl.constexpr) -> tuple:
+def _my_rows(start: tl.tensor, PRODUCT: tl.constexpr) -> tl.tuple:
     offsets = start + tl.arange(0, PRODUCT.TILE)
     rows = tl.program_id(0) % PRODUCT.MEMBERS * PRODUCT.SHARE + offsets
     return rows, (offsets < PRODUCT.SHARE) & (rows < PRODUCT.OUTPUTS)
@@ -116,7 +116,7 @@ def load_weights(
 
 @triton.jit
 def multiply(
-    product_ptrs: tuple,
+    product_ptrs: tl.tuple,
     resident: tl.tensor,
     first: tl.tensor,
     count: tl.tensor,
@@ -126,7 +126,7 @@ def multiply(
     weights_ptr, operands_ptr, results_ptr = product_ptrs[0], product_ptrs[1], product_ptrs[2]
     slots = tl.arange(0, _EXAMPLES)
     for start in range(0, PRODUCT.SHARE, PRODUCT.TILE):
-        total = sums((PRODUCT.TILE, _EXAMPLES), weights_ptr)
+        total = sums((resident.shape[0], _EXAMPLES), weights_ptr)
         for k in tl.range(0, PRODUCT.INPUTS, PRODUCT.DEPTH, num_stages=PRODUCT.STAGES):
             depth = k + tl.arange(0, PRODUCT.DEPTH)
             operands = tl.load(

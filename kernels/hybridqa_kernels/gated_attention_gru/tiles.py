@@ -37,13 +37,13 @@ def plan(passage: Tensor, question: Tensor, w_state: Tensor, reverse: bool) -> t
     words = 32 if resident else block(65536 // (per_word * size) // 2 + 1, least=2, most=32)
     a_tile = block(32768 // (s_block * size), least=1, most=a_block)
     shape = Shape(p, q, s, a, *blocks, a_tile, words, resident, size == 2, reverse)
-    return shape, 8
+    return shape, 4 if max(p_block, q_block, s_block) <= 128 else 8
 
 
 @triton.jit
 def position(
     example: tl.tensor, n: tl.tensor, length: tl.tensor, step: tl.tensor, SHAPE: tl.constexpr
-) -> tuple:
+) -> tl.tuple:
     """The row of `[B * n, ...]` that a step reads and writes, and whether it is a real word."""
     word = length - 1 - step if SHAPE.REVERSE else step
     return example * n + word, (step >= 0) & (step < length)
@@ -55,10 +55,15 @@ def load_vector(
     real: tl.tensor,
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
-    CACHE: tl.constexpr = "",
+    SHARED: tl.constexpr = False,
 ) -> tl.tensor:
+    """A `SHARED` vector was written by another program, so it is read from L2."""
     columns = tl.arange(0, BLOCK)
-    return widen(tl.load(ptr + columns, below(columns, WIDTH, real), 0.0, cache_modifier=CACHE))
+    return widen(
+        tl.load(
+            ptr + columns, below(columns, WIDTH, real), 0.0, cache_modifier=".cg" if SHARED else ""
+        )
+    )
 
 
 @triton.jit

@@ -7,6 +7,7 @@ from torch import Tensor
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+_AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")  # torch 2.11 cannot trace is_autocast_available
 
 
 class Arguments:
@@ -17,7 +18,7 @@ class Arguments:
         self.first_name = name
         self.device = first.device
         kind = self.device.type
-        self.autocast = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+        self.autocast = kind in _AUTOCAST_DEVICES and torch.is_autocast_enabled(kind)
         self.dtype = self._dtype_of(first)
         self.sizes: dict[str, int] = {}
 

@@ -10,6 +10,7 @@ import typer
 
 from hybridqa._errors import DivergedError, InputError
 from hybridqa.cli.answer import ask, evaluate, predict
+from hybridqa.cli.doctor import doctor
 from hybridqa.cli.train import train
 
 __all__ = ["main"]
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, predict, evaluate, ask):
+for command in (train, predict, evaluate, ask, doctor):
     app.command()(command)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hybridqa.ops import _cpu, _gpu, _reference
+from hybridqa.ops import _cpu, _gpu, _reference, _trust
 
 BACKENDS = ("auto", "fast", "reference", "triton")
 OPS = ("bigru", "additive_attention", "gated_attention_gru", "self_matching", "bidaf_attention")
@@ -50,21 +50,23 @@ def choose(
 def route(
     op: str, backend: str, device: torch.device, dtype: torch.dtype, wide_cell: bool = False
 ) -> Route:
-    """The best engine that is usable, without warning or raising."""
+    """The best engine that is usable, without warning or raising. It may run the self-check."""
     if backend == "reference":
         return Route("reference")
     if device.type == "cpu" and (backend != "triton" or op == "bigru"):
-        obstacle = _cpu.obstacle()
+        obstacle = _cpu.obstacle() or _trust.obstacle(op, device, dtype)
         return Route("reference" if obstacle else "cpu", obstacle)
     if device.type not in ("cpu", "cuda"):
         return Route("reference", f"there are no fused kernels for {device.type} devices")
     if op != "bigru" and (obstacle := _gpu.triton_obstacle(device, dtype)):
         return Route("reference", obstacle)
+    if device.type == "cpu":  # the interpreter, which has no cell to offer
+        return Route("triton+reference" if op == "self_matching" else "triton")
+    if op != "bigru" and (obstacle := _trust.obstacle(op, device, dtype)):
+        return Route("reference", obstacle)
     if op not in ("bigru", "self_matching"):
         return Route("triton")
-    if device.type == "cpu":  # the interpreter has no cell to offer
-        return Route("triton+reference")
-    obstacle = _gpu.cell_obstacle(device, wide_cell)
+    obstacle = _gpu.cell_obstacle(device, wide_cell) or _trust.obstacle("bigru", device, dtype)
     cell = "reference" if obstacle else "cuda"
     return Route(cell if op == "bigru" else f"triton+{cell}", obstacle)
 

@@ -1,0 +1,76 @@
+"""What will run on this machine and why, and how far each kernel is from the reference."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import torch
+
+from hybridqa.ops import _cpu, _dispatch, _machine, _trust
+from hybridqa.ops._probe import Verdict
+
+_ENGINES = {
+    "cpu": "C++",
+    "cuda": "CUDA",
+    "triton": "Triton",
+    "triton+cuda": "Triton, CUDA",
+    "triton+reference": "Triton, cuDNN",
+    "reference": "reference",
+}
+
+
+class Finding(NamedTuple):
+    device: str
+    dtype: str
+    op: str
+    engine: str  # what backend="auto" uses
+    why: str
+    status: str  # the check's
+    detail: str
+    error: float | None
+    limit: float | None
+    failed: bool
+
+
+class Diagnosis(NamedTuple):
+    versions: dict[str, str]
+    devices: dict[str, str]
+    instruction_set: str | None
+    findings: list[Finding]
+
+
+def diagnose() -> Diagnosis:
+    """Checks every kernel again. The verdicts replace those that the self-check has cached."""
+    gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+    gpus = gpus if torch.cuda.is_available() else []
+    cpu = f"{_machine.cpu_name()}, {torch.get_num_threads()} threads"
+    if not _cpu.obstacle():
+        cpu += f", using {_cpu.instruction_set()} (of {', '.join(_cpu.instruction_sets())})"
+    devices = {"cpu": cpu} | {str(gpu): _describe(gpu) for gpu in gpus}
+    pairs = [(torch.device("cpu"), torch.float32)]
+    pairs += [(x, dtype) for x in gpus for dtype in (torch.float32, torch.bfloat16, torch.float16)]
+    with ThreadPoolExecutor(4) as pool:
+        verdicts = list(pool.map(lambda pair: _verdicts(*pair), pairs))
+    findings = [
+        _finding(op, *pair, found[op])
+        for pair, found in zip(pairs, verdicts, strict=True)
+        for op in _dispatch.OPS
+    ]
+    return Diagnosis(_machine.versions(gpu=True), devices, _machine.instruction_set(), findings)
+
+
+def _describe(gpu: torch.device) -> str:
+    card = torch.cuda.get_device_properties(gpu)
+    return f"{card.name}, sm_{card.major}{card.minor}, {card.total_memory / 2**30:.0f} GiB"
+
+
+def _verdicts(device: torch.device, dtype: torch.dtype) -> dict[str, Verdict]:
+    if device.type == "cpu" and (obstacle := _cpu.obstacle()):
+        return dict.fromkeys(_dispatch.OPS, Verdict("absent", obstacle))
+    return _trust.examine(_trust.subject_of(device, dtype))
+
+
+def _finding(op: str, device: torch.device, dtype: torch.dtype, verdict: Verdict) -> Finding:
+    engine, obstacle = _dispatch.route(op, "auto", device, dtype)
+    why = obstacle or _trust.exemption(device) or "it passed the self-check"
+    name = str(dtype).removeprefix("torch.")
+    return Finding(str(device), name, op, _ENGINES[engine], why, *verdict, verdict.failed)

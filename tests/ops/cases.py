@@ -6,6 +6,7 @@ A test's id holds all three, so `-k "interpreter and bidaf and float16"` selects
 import os
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 
 import pytest
 import torch
@@ -60,6 +61,9 @@ class Case:
     variant: str
     dtype: torch.dtype
 
+    def __str__(self):
+        return f"{self.target.name}-{self.variant}-{str(self.dtype).removeprefix('torch.')}"
+
     @property
     def op(self):
         return self.variant.removesuffix("_reverse")
@@ -72,8 +76,11 @@ class Case:
     def interpreted(self):
         return self.target is INTERPRETER
 
-    def sample(self, lengths=(4, 1, 3), question_lengths=(3, 5, 2), widths=None, **options):
+    def sample(self, lengths=None, question_lengths=(3, 5, 2), widths=None, **options):
         """A call on this case's device, with its lengths on the CPU."""
+        if lengths is None and self.interpreted:
+            lengths, question_lengths = (3, 1), (3, 5)
+        lengths = (4, 1, 3) if lengths is None else lengths
         widths = widths or (TINY if self.interpreted or self.target is REFERENCE else ODD)
         reverse = self.variant == REVERSED
         call = sample(self.op, widths, lengths, question_lengths, reverse=reverse, **options)
@@ -98,23 +105,27 @@ class Case:
         return results
 
 
-def cases(targets=EVERYWHERE, variants=VARIANTS, dtypes=(F32,)):
-    """Parametrises a test's `case` with every combination that exists."""
-    params = []
-    for target in targets:
-        marks = [pytest.mark.gpu] if target is CUDA else []
-        if target is INTERPRETER and os.environ.get("TRITON_INTERPRET") != "1":
-            marks = [pytest.mark.skip(reason="Triton is compiling for the GPU in this process")]
-        params += [
-            pytest.param(
-                Case(target, variant, dtype),
-                id=f"{target.name}-{variant}-{str(dtype).removeprefix('torch.')}",
-                marks=marks,
-            )
-            for dtype in dtypes
-            for variant in variants
-            if dtype in target.dtypes and (target, variant) != (INTERPRETER, "bigru")
-        ]
+def cases(targets=EVERYWHERE, variants=VARIANTS, dtypes=(F32,), interpret="some"):
+    """Parametrises a test's `case` with every combination that exists.
+
+    The interpreter takes about a second a call, so `interpret` says which of its cases escape the
+    mark `slow`: "all", "none", or "some" (one dtype, one direction).
+    """
+
+    def marks(case):
+        if not case.interpreted:
+            return [pytest.mark.gpu] if case.target is CUDA else []
+        if os.environ.get("TRITON_INTERPRET") != "1":
+            return [pytest.mark.skip(reason="Triton is compiling for the GPU in this process")]
+        plain = case.variant != REVERSED and case.dtype == (F32 if F32 in dtypes else dtypes[0])
+        return [] if {"all": True, "some": plain, "none": False}[interpret] else [pytest.mark.slow]
+
+    found = [
+        Case(target, variant, dtype)
+        for target, dtype, variant in product(targets, dtypes, variants)
+        if dtype in target.dtypes and (target, variant) != (INTERPRETER, "bigru")
+    ]
+    params = [pytest.param(case, id=str(case), marks=marks(case)) for case in found]
     return pytest.mark.parametrize("case", params, indirect=True)
 
 

@@ -1,8 +1,38 @@
 from contextlib import nullcontext
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from hybridqa.ops import _cpu
+
+
+@pytest.fixture
+def _quicker_interpreter(monkeypatch):
+    """Spares Triton's interpreter two thirds of its time, none of which affects a result.
+
+    It patches the whole language again on every call of a helper, where once a launch is enough,
+    and it computes overflow checks that only its debug mode reads.
+    """
+    interpreter = pytest.importorskip("triton.runtime.interpreter")
+    function, builder = interpreter.InterpretedFunction, interpreter.interpreter_builder
+    launch, call, patched = function.run, function.__call__, set()
+
+    def run(self, *args, **kwargs):
+        patched.clear()
+        return launch(self, *args, **kwargs)
+
+    def call_helper(self, *args, **kwargs):
+        if self.fn.__module__ in patched:
+            return self.rewrite()(*args, **kwargs)
+        patched.add(self.fn.__module__)
+        return call(self, *args, **kwargs)
+
+    monkeypatch.setattr(function, "run", run)
+    monkeypatch.setattr(function, "__call__", call_helper)
+    monkeypatch.setattr(builder, "options", replace(builder.options, sanitize_overflow=False))
+    with np.errstate(all="ignore"):  # a GPU does not warn of an overflow in a masked lane either
+        yield
 
 
 @pytest.fixture
@@ -10,6 +40,6 @@ def case(request):
     """A `cases.Case`, with its instruction set in force."""
     name = request.param.target.instruction_set
     if request.param.interpreted:
-        pytest.importorskip("triton")
+        request.getfixturevalue("_quicker_interpreter")
     with _cpu.use_instruction_set(name) if name else nullcontext():
         yield request.param

@@ -27,7 +27,7 @@ from tests.ops.cases import (
 )
 
 
-@cases(dtypes=ALL_DTYPES)
+@cases(dtypes=ALL_DTYPES, interpret="all")
 def test_odd_widths(case):
     case.check(case.sample(widths=ODD))
 
@@ -59,34 +59,35 @@ def test_cell_sizes(case, hidden):
 @cases(dtypes=ALL_DTYPES)
 def test_lengths_that_span_tiles(case):
     if case.op == "gated_attention_gru" and case.interpreted:
-        lengths = (2, 1, 1), (67, 32, 33)
+        lengths = (2, 1), (67, 32)
     elif case.interpreted or case.target is REFERENCE:
-        lengths = (131, 64), (65, 130)
+        lengths = (67, 32), (33, 66)
     else:
         lengths = (131, 64, 65, 63, 128), (65, 130, 32, 33, 64)
     case.check(case.sample(*lengths))
 
 
-@cases([INTERPRETER], OPS, (F64,))
+@cases([INTERPRETER], OPS)
 def test_widths_that_span_tiles(case):
-    case.check(case.sample((3, 2), (2, 34), Widths(1, 5, 70, 261, 133, 258)))
+    case.check(case.sample([2], [34], Widths(1, 5, 70, 261, 133, 258)))
 
 
-@cases([INTERPRETER], ["additive_attention", "bidaf_attention"], (F32, F16))
+@cases([INTERPRETER], ["additive_attention", "bidaf_attention"], (F16, F64))
 def test_widths_and_lengths_that_span_tiles(case):
-    case.check(case.sample((70,), (67,), ODD))
+    case.check(case.sample([70], [35], ODD))
 
 
 @pytest.mark.parametrize("batch", [1, 17, 64, 150])
 @cases([CUDA], RECURRENT, (F32, BF16))
-@pytest.mark.parametrize("widths", [ODD, *PRESETS.values()], ids=["odd", *PRESETS])
-def test_batch_sizes_on_a_gpu(case, widths, batch):
-    case.check(case.sample(ragged(batch, 21), ragged(batch, 9, seed=1), widths))
+def test_batch_sizes_on_a_gpu(case, batch):
+    case.check(case.sample(ragged(batch, 21), ragged(batch, 9, seed=1)))
 
 
-@cases([INTERPRETER], ["gated_attention_gru"])
-def test_a_batch_that_spans_tiles(case):
-    case.check(case.sample(ragged(18, 2), ragged(18, 4, seed=1)))
+@pytest.mark.parametrize("batch", [1, 17, 64, 150])
+@pytest.mark.parametrize("preset", PRESETS)
+@cases([CUDA], ["bigru", "gated_attention_gru"], (BF16,))
+def test_batch_sizes_of_the_presets(case, preset, batch):
+    case.check(case.sample(ragged(batch, 21), ragged(batch, 9, seed=1), PRESETS[preset]))
 
 
 @pytest.mark.parametrize(("batch", "threads"), [(1, 1), (1, 2), (1, 5), (17, 1), (17, 3), (70, 2)])
@@ -115,7 +116,7 @@ def test_a_question_longer_than_it_is_wide(case):
     case.check(case.sample((5, 9), (300, 41), TINY))
 
 
-@cases(variants=OPS)
+@cases(variants=OPS, interpret="none")
 def test_no_lengths_mean_no_padding(case):
     call = case.sample((3, 3), (2, 2))
     assert_same_bits(

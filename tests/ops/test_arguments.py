@@ -80,7 +80,7 @@ def test_a_wrong_device(case):
 
 @everywhere
 def test_wrong_lengths(case):
-    call = case.sample()
+    call = case.sample((4, 1, 3))
     for name, x in call.lengths.items():
         for wrong in (x.float(), x.bool(), x.tolist()):
             assert refusal(case, call, TypeError, **{name: wrong}).startswith(name)

@@ -25,7 +25,8 @@ from tests.ops.cases import (
 
 
 def as_function(case):
-    call = case.sample((3, 1), (2, 3), TINY).map(torch.Tensor.requires_grad_)
+    lengths = ([2], [3]) if case.interpreted else ((3, 1), (2, 3))
+    call = case.sample(*lengths, TINY).map(torch.Tensor.requires_grad_)
 
     def function(*tensors):
         named = dict(zip(call.tensors, tensors, strict=True))
@@ -54,7 +55,7 @@ def test_a_fused_second_derivative_is_refused(case):
 
 
 @pytest.mark.parametrize("frozen", ["first", "all but the last"])
-@cases(ENGINES, OPS)
+@cases(ENGINES, OPS, interpret="none")
 def test_frozen_tensors_leave_the_other_gradients_right(case, frozen):
     call = case.sample()
     names = list(call.tensors)[1 if frozen == "first" else -1 :]
@@ -73,7 +74,7 @@ def test_a_tied_maximum_gets_a_subgradient(case):
     assert distance(found["question"].sum(dim=1), exact["question"].sum(dim=1)) < 1e-10
 
 
-@cases(FUSED, dtypes=ALL_DTYPES)
+@cases(FUSED, dtypes=ALL_DTYPES, interpret="none")
 def test_the_same_bits_every_time(case):
     if case.interpreted:
         call, repeats = case.sample((2, 1), (2, 3)), 1
@@ -129,7 +130,7 @@ def test_autocast(case, low):
         assert_within(expected, results)
 
 
-@cases([REFERENCE, *ENGINES], OPS, (F64,))
+@cases([REFERENCE, *ENGINES], OPS, (F64,), interpret="none")
 def test_autocast_leaves_float64_alone(case):
     call = case.sample((2, 1), (2, 3))
     with torch.autocast(case.target.device, dtype=F16):

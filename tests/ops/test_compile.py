@@ -40,7 +40,9 @@ def registered_calls(case, call):
 @cases(ENGINES, OPS, (F32, BF16))
 def test_opcheck(case):
     # opcheck compares what is saved too, and padded rows of that may be left unwritten.
-    forward, backward = registered_calls(case, case.sample((2, 2), (3, 3)))
+    forward, backward = registered_calls(
+        case, case.sample([2], [3]) if case.interpreted else case.sample((2, 2), (3, 3))
+    )
     for op, args in forward:
         with nan_filled_allocations():
             torch.library.opcheck(op, args)
@@ -48,7 +50,7 @@ def test_opcheck(case):
         torch.library.opcheck(op, args, test_utils=STATIC_CHECKS)
 
 
-@cases(ENGINES, OPS)
+@cases(ENGINES, OPS, interpret="none")
 def test_opcheck_with_padding_and_without_gradients(case):
     with torch.no_grad(), FusedCalls() as fused:
         case.sample((2, 1), (1, 3)).run(case.backend)

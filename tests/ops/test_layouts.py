@@ -1,6 +1,7 @@
 """Tensors that are views: strided, misaligned, broadcast or beyond 32-bit offsets."""
 
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from tests.ops.cases import (
     BF16,
     CUDA,
     ENGINES,
+    INTERPRETER,
     OPS,
     REFERENCE,
     Case,
@@ -49,10 +51,16 @@ def broadcast(x):
 @pytest.mark.parametrize(
     "layout", [transposed, time_major, every_other, wider_rows, misaligned, broadcast]
 )
-@cases([REFERENCE, *ENGINES], OPS)
+@cases([REFERENCE, *ENGINES], OPS, interpret="none")
 def test_views(case, layout):
     call = case.sample((3, 2), (2, 4))
     case.check(replace(call.map(layout), upstream=layout(call.upstream)))
+
+
+@cases([INTERPRETER], OPS)
+def test_a_mixture_of_views(case):
+    call, layouts = case.sample(), cycle([transposed, wider_rows, every_other])
+    case.check(replace(call.map(lambda x: next(layouts)(x)), upstream=wider_rows(call.upstream)))
 
 
 @cases([CUDA], OPS, (BF16,))
@@ -67,7 +75,7 @@ def test_the_gradient_of_a_sum(case):
     case.check(replace(call, upstream=call.upstream.new_ones(()).expand_as(call.upstream)))
 
 
-@cases([REFERENCE, *ENGINES], OPS)
+@cases([REFERENCE, *ENGINES], OPS, interpret="none")
 def test_lengths_of_any_integer_type_and_stride(case):
     call = case.sample((2, 1), (1, 2))
     wanted = {"output": call.run(case.backend)}

@@ -57,11 +57,11 @@ def peak_bytes(case, words):
     return max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
 
 
-@cases(ENGINES, OPS)
+@cases(ENGINES, OPS, interpret="none")
 def test_memory_is_linear_in_length(case):
     words = 1024
     if case.interpreted:
-        words = 4 if case.op == "gated_attention_gru" else 80
+        words = 4 if case.op == "gated_attention_gru" else 64
     assert peak_bytes(case, 4 * words) < 4.5 * peak_bytes(case, words)
 
 

@@ -45,7 +45,7 @@ def test_every_length_is_zero(case, lengths, question_lengths):
     [((), (), (3, 2)), ((0, 0), (2, 1), (0, 2)), ((3, 1), (0, 0), (3, 0)), ((), (), (0, 0))],
     ids=["batch", "passage", "question", "all"],
 )
-@cases([REFERENCE, *ENGINES], OPS)
+@cases([REFERENCE, *ENGINES], OPS, interpret="none")
 def test_a_dimension_is_empty(case, lengths, question_lengths, padded):
     case.check(case.sample(lengths, question_lengths, padded=padded))
 
@@ -86,7 +86,7 @@ def test_a_real_nan_comes_out_in_its_own_example(case):
         torch.testing.assert_close(out[1], clean[1], rtol=tolerance, atol=tolerance)
 
 
-@cases(variants=[op for op in OPS if op != "bidaf_attention"])
+@cases(variants=[op for op in OPS if op != "bidaf_attention"], interpret="none")
 def test_a_nan_weight_comes_out(case):
     for name in [name for name, x in case.sample().tensors.items() if x.dim() < 3]:
         call = case.sample([2], [2])

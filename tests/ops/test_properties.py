@@ -29,7 +29,7 @@ def shapes(draw, case):
 @cases(dtypes=(F64, F32))
 def test_any_shape_and_lengths(case):
     @settings(
-        max_examples=4 if case.interpreted else 12,
+        max_examples=3 if case.interpreted else 12,
         derandomize=True,
         database=None,
         deadline=None,

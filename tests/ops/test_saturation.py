@@ -20,7 +20,7 @@ QUERY, KEY = 0, 1
 
 def sample(case):
     if case.interpreted:
-        return case.sample((5, 3), (4, 6))
+        return case.sample((3, 4), (4, 6))
     return case.sample((12, 7, 9, 11), (6, 9, 4, 7))
 
 
@@ -52,7 +52,7 @@ def test_a_large_query_against_an_opposite_key(case, query):
 
 
 @pytest.mark.parametrize("query", [8, 20, 43, 400])
-@cases(variants=["additive_attention"], dtypes=(F64, F32))
+@cases(variants=["additive_attention"], dtypes=(F64, F32), interpret="none")
 def test_both_sides_of_where_the_factored_form_overflows(case, query):
     call = sample(case)
     shift(call, QUERY, query, slice(0, None, 2))
@@ -71,7 +71,7 @@ def test_one_large_pair_among_ordinary_words(case):
 
 
 @pytest.mark.parametrize("amount", [30, -30, 100])
-@cases(variants=ADDITIVE)
+@cases(variants=ADDITIVE, interpret="none")
 def test_a_query_and_a_key_of_one_sign(case, amount):
     call = sample(case)
     shift(call, QUERY, amount, slice(0, None, 2))

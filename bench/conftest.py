@@ -1,0 +1,76 @@
+"""The benchmarks' options, and the results that a run gathers."""
+
+import datetime
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+import torch
+
+from bench import plan, tables, workloads
+from bench.results import Results
+from hybridqa.ops import _machine
+
+_RESULTS = pytest.StashKey[Results]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("hybridqa benchmarks").addoption
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    add("--suite", choices=plan.SUITES, default="standard")
+    add("--device", choices=list(workloads.DTYPES), default=device)
+    add("--results", type=Path, default=Path("reports/bench.json"), help="where results go")
+    add("--seconds", type=float, default=0.5, help="the time for each case's rounds")
+    add("--rounds", type=int, default=3, help="the fewest rounds for a case")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("numprocesses", None):
+        raise pytest.UsageError("benchmarks run one at a time: leave out -n")
+    if config.option.device == "cuda" and not torch.cuda.is_available():
+        raise pytest.UsageError("--device cuda needs an NVIDIA GPU, and torch finds none")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    options = metafunc.config.option
+    for name, cases in (("timed", plan.timed_cases), ("weighed", plan.memory_cases)):
+        if name in metafunc.fixturenames:
+            metafunc.parametrize(name, cases(options.device, options.suite), ids=str)
+
+
+@pytest.fixture(scope="session")
+def options(pytestconfig: pytest.Config) -> Any:
+    return pytestconfig.option
+
+
+@pytest.fixture
+def results(request: pytest.FixtureRequest, options: Any) -> Iterator[Results]:
+    """Saved after each case, so that a run that is cut short keeps what it measured."""
+    stash = request.config.stash
+    if _RESULTS not in stash:
+        stash[_RESULTS] = Results(_describe_run(options.device, options.suite))
+    failures = request.session.testsfailed
+    yield stash[_RESULTS]
+    if request.session.testsfailed > failures:
+        stash[_RESULTS].failed.append(request.node.name)
+    stash[_RESULTS].save(options.results)
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    if results := config.stash.get(_RESULTS, None):
+        terminalreporter.write(f"\n{tables.section(results)}\nSaved in {config.option.results}\n")
+
+
+def _describe_run(device: str, suite: str) -> dict[str, Any]:
+    return {
+        "device": device,
+        "suite": suite,
+        "date": datetime.date.today().isoformat(),
+        "dtype": str(workloads.DTYPES[device]).removeprefix("torch."),
+        "cpu": _machine.cpu_name(),
+        "threads": torch.get_num_threads(),
+        "instruction_set": _machine.instruction_set(),
+        "gpu": torch.cuda.get_device_name() if device == "cuda" else None,
+        "versions": _machine.versions(gpu=device == "cuda"),
+    }

@@ -1,0 +1,59 @@
+"""The inputs of each shape: seeded random ones, or batches of SQuAD's training set."""
+
+import os
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from itertools import islice
+from pathlib import Path
+
+from bench.plan import Shape
+from hybridqa.data.dataset import TrainingSet
+from hybridqa.data.questions import read_questions
+from hybridqa.data.synthetic import random_batch
+from hybridqa.data.vectors import read_vectors
+from hybridqa.models.batch import Batch
+from hybridqa.ops._samples import PRESETS, Call, sample
+
+SQUAD_STEPS = 8  # in one round; every round reads the same batches
+
+
+def squad_files() -> tuple[Path, Path] | None:
+    if folder := os.environ.get("HYBRIDQA_DATA"):
+        questions = sorted(Path(folder).glob("**/train-v1.1.json*"))
+        vectors = sorted(Path(folder).glob("**/glove.6B.100d*"))
+        if questions and vectors:
+            return questions[0], vectors[0]
+    return None
+
+
+@cache
+def _training_set(device: str) -> TrainingSet:
+    files = squad_files()
+    assert files is not None
+    # An even sample of two sorting pools has the whole set's lengths and padding.
+    examples = read_questions(files[0]).examples
+    return TrainingSet(examples[:: max(1, len(examples) // 3200)], read_vectors(files[1]), device)
+
+
+def batches(shape: Shape, device: str) -> Iterator[Batch]:
+    """Real batches are assembled as they are drawn, as in training."""
+    if shape.words:
+        return iter([random_batch(shape.batch, shape.words, shape.question_words).to(device)])
+    return islice(_training_set(device).batches(shape.batch, seed=0, epoch=0), SQUAD_STEPS)
+
+
+def lengths(shape: Shape, subject: str, device: str) -> tuple[list[int], list[int]]:
+    """Of the passages and the questions. On SQuAD an op gets the batch of median length."""
+    drawn = sorted(batches(shape, device), key=lambda batch: batch.passage.shape[1])
+    if subject != "network":
+        drawn = [drawn[len(drawn) // 2]]
+    passages = [n for batch in drawn for n in batch.passage_lengths.tolist()]
+    questions = [m for batch in drawn for m in batch.question_lengths.tolist()]
+    # Additive attention is measured as self-matching uses it.
+    return passages, passages if subject == "additive_attention" else questions
+
+
+@lru_cache(maxsize=1)
+def op_call(shape: Shape, op: str, device: str) -> Call:
+    call = sample(op, PRESETS[shape.preset], *lengths(shape, op, device))
+    return call.to(device).lengths_to(device)

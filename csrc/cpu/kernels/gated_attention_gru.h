@@ -85,7 +85,9 @@ struct GatedOp : GatedInputs {
 
   // The keys of each example in a group.
   Keys* take_keys(Scratch& scratch) const {
-    return take_each(scratch, min(kGroupSize, passages.examples),
+    Index largest = 0;
+    for (Index part = 0; part < parts.count; ++part) largest = max(largest, parts.list[part].count);
+    return take_each(scratch, min(kGroupSize, largest),
                      [&] { return Keys(scratch, questions.padded_length, v); });
   }
 

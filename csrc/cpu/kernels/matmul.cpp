@@ -5,8 +5,8 @@
 namespace hybridqa::HYBRIDQA_VARIANT {
 namespace {
 
-// A slice of a panel this deep stays in the first-level cache while the rows go by.
-constexpr Index kSliceDepth = 128;
+// Long products go a slice at a time, which bounds the cache they need and their rounding error.
+constexpr Index kSliceDepth = 384;
 
 struct Tile {
   const Real* left;
@@ -15,7 +15,7 @@ struct Tile {
   Index depth;
   Matrix out, addend;
   Index last_lanes;      // how much of the last vector is real
-  const char* upcoming;  // prefetched, two lines for each step in depth
+  const char* upcoming;  // prefetched, one address for each step in depth
   Index upcoming_stride;
 };
 
@@ -60,8 +60,10 @@ void multiply_tile(const Tile& tile) {
     Vec row[Vectors];
 #pragma GCC unroll 3
     for (int v = 0; v < Vectors; ++v) row[v] = load(right + v * kLanes);
-    __builtin_prefetch(upcoming, 0, 2);
-    if constexpr (kVectorBytes == 64) __builtin_prefetch(upcoming + 64, 0, 2);
+    if constexpr (Rows > 1) {  // one row is bound by its loads, and these would only add to them
+      __builtin_prefetch(upcoming, 0, 2);
+      __builtin_prefetch(left + 8 * depth_stride);  // a transposed operand's next lines
+    }
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
       const Vec factor = splat(left[r * row_stride]);

@@ -9,7 +9,7 @@ namespace {
 // Bounds on max |q| + max |k|. Two denominators are multiplied, and e^(4 · 20) fits a float.
 constexpr Real kSmallestFactored = 0.25, kLargestFactored = 20;
 
-constexpr int kQueryTile = kTileRows / 2;
+constexpr int kQueryTile = kTileRows / 2;  // a query holds three registers in the backward pass
 
 template <int N>
 struct Count {

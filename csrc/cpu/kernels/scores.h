@@ -20,7 +20,8 @@ class Keys {
 
   Index count() const { return count_; }
 
-  // Fills `weights`, [rows, count]. `factors` is working space, [rows, A], for `backward` to read.
+  // Fills `weights`, [rows, count], whose rows must have room for whole vectors. `factors` is
+  // working space, [rows, A], for `backward` to read.
   void attend(Matrix queries, Index rows, Matrix factors, Matrix weights) const;
 
   // Fills `queries_grad`; adds to `keys_grad` and `v_grad`.

@@ -75,7 +75,7 @@ class CMakeBuild(build_ext):
         )  # an earlier build's module must not be shipped as this one's
         if ext.name == CPU_MODULE:
             self.cmake(ROOT, target)
-        elif self.architectures and (nvcc := find_nvcc()) and any(ROOT.glob("csrc/cuda/*.cu")):
+        elif self.architectures and (nvcc := find_nvcc()):
             try:
                 self.cmake(
                     ROOT / "csrc" / "cuda",
@@ -84,6 +84,8 @@ class CMakeBuild(build_ext):
                     f"-DCMAKE_CUDA_ARCHITECTURES={self.architectures}",
                 )
             except CompileError as error:
+                if self.editable_mode:  # a module left in place would not match the sources
+                    (ROOT / self.get_ext_filename(ext.name)).unlink(missing_ok=True)
                 self.warn(f"the CUDA build failed, so hybridqa is installed without it: {error}")
 
     def cmake(self, source: Path, target: Path, *options: str) -> None:

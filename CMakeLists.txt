@@ -49,6 +49,8 @@ function(add_instruction_set set)
     # The loops are vectorised by hand; -O3 would only multiply their remainders.
     target_compile_options(${variant} PRIVATE
       ${ARGN} -ffp-contract=fast -fno-tree-vectorize $<$<NOT:$<BOOL:${HYBRIDQA_SANITIZE}>>:-O2>)
+    # On Arm, GCC's early scheduling hoists a tile's loads and then spills its sums.
+    target_compile_options(${variant} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
     target_link_libraries(_cpu_kernels PRIVATE ${variant})
   endforeach()
 endfunction()

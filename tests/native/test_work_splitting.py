@@ -65,12 +65,32 @@ def test_threads_split_the_queries_of_a_long_example(case):
 
 
 @cases(CPUS, ADDITIVE)
-@pytest.mark.parametrize("scale", [1e-4, 0.02, 0.1, 2, 3.5, 10])
+@pytest.mark.parametrize("scale", [1e-4, 0.02, 0.1, 2, 3.5, 7, 15])
 def test_both_sides_of_the_factored_range(case, scale):
     call = case.sample([21, 6], [19, 4])
     inside_tanh = {"query", "key", "w_query", "w_key", "w_passage", "w_question", "w_state"}
     for name in call.tensors.keys() & inside_tanh:
         call.tensors[name] *= scale
+    case.check(call)
+
+
+@cases(CPUS, ["additive_attention"])
+@pytest.mark.parametrize("bound", [19.9, 23, 41.9, 45])
+@pytest.mark.parametrize("query_share", [0.5, 0.99, -0.5])
+def test_inputs_that_all_stand_at_the_limit_of_a_route(case, bound, query_share):
+    call = case.sample([5, 2], [19, 4])
+    call.tensors["query"][:, 0] = query_share * bound
+    call.tensors["key"].mul_(0.05)[:, 0] = (1 - abs(query_share)) * bound
+    case.check(call)
+
+
+@cases(CPUS, ["additive_attention"])
+@pytest.mark.parametrize("weight", [-100, -25, 25, 100])
+@pytest.mark.parametrize("key", [-8, 8])
+def test_one_large_term_does_not_round_away_the_others(case, weight, key):
+    call = case.sample([9, 12], [7, 30])
+    call.tensors["key"][..., 0] = key
+    call.tensors["v"][0] = weight
     case.check(call)
 
 

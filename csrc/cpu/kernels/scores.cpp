@@ -6,8 +6,11 @@
 namespace hybridqa::HYBRIDQA_VARIANT {
 namespace {
 
-// Bounds on max |q| + max |k|. Two denominators are multiplied, and e^(4 · 20) fits a float.
-constexpr Real kSmallestFactored = 0.25, kLargestFactored = 20;
+// Bounds on max |q| + max |k|. A denominator must fit a float, as must a pair's product.
+constexpr Real kSmallestFactored = 0.25, kLargestPaired = 20, kLargestFactored = 42;
+
+// The factored form shifts a running score by the running sum of v, and rounds it at that size.
+constexpr Real kLargestShift = 32;
 
 constexpr int kQueryTile = kTileRows / 2;  // a query holds three registers in the backward pass
 
@@ -46,10 +49,10 @@ void exponentiate(Matrix x, Index rows, Index width, Matrix factors) {
 // The scores of one strip of keys, less the constant Σv, which a softmax ignores.
 template <int Rows>
 HYBRIDQA_INLINE void factored_scores(Matrix queries, const Real* strip, const Real* v, Index width,
-                                     Matrix scores) {
+                                     bool in_pairs, Matrix scores) {
   Vec sums[Rows] = {};
   Index a = 0;
-  for (; a + 2 <= width; a += 2) {  // v0 / d0 + v1 / d1, with one division
+  for (; in_pairs && a + 2 <= width; a += 2) {  // v0 / d0 + v1 / d1, with one division
     const Vec key0 = load(strip + a * kLanes), key1 = load(strip + (a + 1) * kLanes);
 #pragma GCC unroll 4
     for (int r = 0; r < Rows; ++r) {
@@ -57,16 +60,23 @@ HYBRIDQA_INLINE void factored_scores(Matrix queries, const Real* strip, const Re
       sums[r] += (v[a] * d1 + v[a + 1] * d0) * reciprocal(d0 * d1);
     }
   }
+  for (; a < width; ++a) {
+    const Vec key = load(strip + a * kLanes);
 #pragma GCC unroll 4
-  for (int r = 0; r < Rows; ++r) {
-    if (a < width) sums[r] += v[a] * reciprocal(1 + queries[r][a] * load(strip + a * kLanes));
-    store(scores[r], -2 * sums[r]);
+    for (int r = 0; r < Rows; ++r) sums[r] += v[a] * reciprocal(1 + queries[r][a] * key);
   }
+#pragma GCC unroll 4
+  for (int r = 0; r < Rows; ++r) store(scores[r], -2 * sums[r]);
 }
 
 Vec exact_scores(const Real* query, const Real* strip, const Real* v, Index width) {
-  Vec sum{};
-  for (Index a = 0; a < width; ++a) sum += v[a] * tanh(query[a] + load(strip + a * kLanes));
+  Vec sum{}, lost{};  // Kahan's sum: one large term must not round away the others
+  for (Index a = 0; a < width; ++a) {
+    const Vec term = v[a] * tanh(query[a] + load(strip + a * kLanes)) + lost;
+    const Vec next = sum + term;
+    lost = term - (next - sum);
+    sum = next;
+  }
   return sum;
 }
 
@@ -76,9 +86,12 @@ struct ScoreGrads {
 };
 
 // Here the vectors run along the attention width, so that no sum crosses lanes.
+//
+// A query's score gradients sum to zero, so any constant may stand for the 1 in its 1 - tanh².
+// `level` is the one that leaves less to cancel: 0 for small inputs, else 1.
 template <int Rows, bool Factored>
 void scores_backward(Matrix queries, Matrix keys, Index count, const Real* v, Index width,
-                     ScoreGrads grads) {
+                     Real level, ScoreGrads grads) {
   each_vector(width, [&](Index a, auto lanes) {
     const Vec scale = load(v + a, lanes);
     Vec query[Rows], query_sums[Rows] = {}, v_sums[Rows] = {};
@@ -92,10 +105,10 @@ void scores_backward(Matrix queries, Matrix keys, Index count, const Real* v, In
 #pragma GCC unroll 4
       for (int r = 0; r < Rows; ++r) {
         const Vec t = Factored ? 1 - reciprocal(Real{0.5} + query[r] * key) : tanh(query[r] + key);
-        const Vec grad = splat(grads.scores[r][j]), slope = 1 - t * t;
+        const Vec grad = splat(grads.scores[r][j]);
         v_sums[r] += grad * t;
-        query_sums[r] += grad * slope;
-        key_sum += grad * slope;
+        query_sums[r] += grad * (level - t * t);
+        key_sum += grad * (1 - t * t);
       }
       store(grads.keys[j] + a, load(grads.keys[j] + a, lanes) + scale * key_sum, lanes);
     }
@@ -112,6 +125,11 @@ void scores_backward(Matrix queries, Matrix keys, Index count, const Real* v, In
 }  // namespace
 
 Keys::Keys(Scratch& scratch, Index capacity, Weight v) : v_(v.values.data), width_(v.inputs) {
+  Real shift = 0;
+  for (Index a = 0; a < width_; ++a) {
+    shift += v_[a];
+    large_v_ |= shift > kLargestShift || shift < -kLargestShift;
+  }
   const Index stride = round_up(width_, kLanes);
   factors_ = {take(scratch, capacity * stride), stride};
   plain_strips_ = take(scratch, packed_size(width_, capacity));
@@ -130,19 +148,22 @@ void Keys::prepare(Matrix keys, Index count) {
   }
 }
 
-bool Keys::can_factor(Matrix queries, Index rows) const {
-  const Real bound = magnitude_ + magnitude_of(queries, rows, width_);
-  return bound >= kSmallestFactored && bound <= kLargestFactored;
+Real Keys::bound_with(Matrix queries, Index rows) const {
+  return magnitude_ + magnitude_of(queries, rows, width_);
+}
+
+bool Keys::can_factor(Real bound) const {
+  return !large_v_ && bound >= kSmallestFactored && bound <= kLargestFactored;
 }
 
 void Keys::attend(Matrix queries, Index rows, Matrix factors, Matrix weights) const {
   each_query_tile(rows, [&](Index first, auto tile) {
     constexpr int kRows = decltype(tile)::value;
-    if (can_factor(queries.from(first), kRows)) {
+    if (const Real bound = bound_with(queries.from(first), kRows); can_factor(bound)) {
       exponentiate(queries.from(first), kRows, width_, factors.from(first));
       for (Index j = 0; j < count_; j += kLanes) {
         factored_scores<kRows>(factors.from(first), factor_strips_ + j * width_, v_, width_,
-                               weights.from(first, j));
+                               bound <= kLargestPaired, weights.from(first, j));
       }
     } else {
       for (Index row = first; row < first + kRows; ++row) {
@@ -161,10 +182,11 @@ void Keys::backward(Matrix queries, Index rows, Matrix factors, Matrix scores_gr
   each_query_tile(rows, [&](Index first, auto tile) {
     constexpr int kRows = decltype(tile)::value;
     const ScoreGrads grads{scores_grad.from(first), queries_grad.from(first), keys_grad, v_grad};
-    if (can_factor(queries.from(first), kRows)) {
-      scores_backward<kRows, true>(factors.from(first), factors_, count_, v_, width_, grads);
+    const Real bound = bound_with(queries.from(first), kRows), level = bound < 2 ? 0 : 1;
+    if (can_factor(bound)) {
+      scores_backward<kRows, true>(factors.from(first), factors_, count_, v_, width_, level, grads);
     } else {
-      scores_backward<kRows, false>(queries.from(first), plain_, count_, v_, width_, grads);
+      scores_backward<kRows, false>(queries.from(first), plain_, count_, v_, width_, level, grads);
     }
   });
 }

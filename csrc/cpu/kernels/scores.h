@@ -1,8 +1,8 @@
 // Additive attention's weights, softmax_j(v · tanh(query_i + key_j)), and their gradient.
 //
 // tanh(q + k) = 1 - 2 / (1 + e^2q · e^2k), so with the exponentials taken once for each row, a
-// term costs a multiply-add and a division. That form overflows for large inputs and loses the
-// relative precision of tiny ones; queries that could meet either take the exact route.
+// term costs a multiply-add and a division. That form overflows for large inputs, and loses
+// precision for tiny ones or a large v. Queries that could meet these take the exact route.
 
 #pragma once
 
@@ -29,9 +29,11 @@ class Keys {
                 Matrix keys_grad, Real* v_grad) const;
 
  private:
-  bool can_factor(Matrix queries, Index rows) const;
+  Real bound_with(Matrix queries, Index rows) const;
+  bool can_factor(Real bound) const;
 
   const Real* v_;
+  bool large_v_ = false;
   Index width_, count_;
   Real magnitude_;
   Matrix plain_, factors_;

@@ -48,7 +48,12 @@ def _pool(query: Tensor, key: Tensor, value: Tensor, v: Tensor, bias: Tensor) ->
     return torch.softmax(scores + bias[:, None], dim=-1) @ value
 
 
+_eager_attention = _reference.additive_attention
+
+
 def _additive_attention(inputs: _inputs.AdditiveAttention) -> Tensor:
+    if inputs.query.shape[1] == 1:  # the pointer network's one query has nothing to gain
+        return _eager_attention(inputs)
     real = _reference.real_positions(inputs.key, inputs.key_lengths)
     bias = _reference.softmax_bias(real, inputs.key.dtype)
     out = _compiled(_pool)(inputs.query, inputs.key, inputs.value, inputs.v, bias)

@@ -1,4 +1,4 @@
-"""The peak memory of one round, beyond the inputs, the weights and the optimiser's state."""
+"""The peak memory of one round, beyond the inputs and the weights."""
 
 import multiprocessing
 import os
@@ -22,9 +22,9 @@ def can_measure(device: str) -> bool:
 def peak_bytes(case: Case, device: str) -> int:
     if device == "cuda":
         run = workloads.build(case, device).run
-        run()
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
+        run()  # from the first call, since a replayed graph allocates nothing
         run()
         return torch.cuda.max_memory_allocated() - before
     # Resident memory in a new process also counts what native code allocates or keeps for itself.

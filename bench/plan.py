@@ -62,7 +62,7 @@ def shapes(device: str, suite: str) -> list[Shape]:
         quick = [shape(preset, 32, SHORT) for preset in presets]
         standard = [shape("small", 32, LONG), shape("small", 64, SHORT)]
         standard += [shape(preset, 32, SHORT, backward=False) for preset in presets]
-        standard += [shape("paper", 1, LONG)]
+        standard += [shape("paper", 1, LONG, backward=False)]
     quick += [shape("small", 1, SHORT, backward=False)]
     standard += [shape("paper", 1, SHORT, backward=False), shape("small", 1, LONG, backward=False)]
     standard += [shape("small", 32, SQUAD)]
@@ -80,7 +80,9 @@ def implementations(device: str, suite: str, shape: Shape, subject: str) -> list
     if subject == "bigru" and shape.words:  # one bidirectional call is right without padding only
         found += [CUDNN, CUDNN_FP16] if device == "cuda" else [TORCH_GRU]
     if device == "cuda" and (shape.words or subject != "network"):  # a graph has one shape
-        found += [EAGER_GRAPH, FUSED_GRAPH]
+        found.append(EAGER_GRAPH)
+    if device == "cuda" and not (subject == "network" and shape.backward):  # it has its own
+        found.append(FUSED_GRAPH)
     return found
 
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from bench import inputs, limit, memory, workloads
-from bench.plan import Case
+from bench.plan import FUSED, Case
 from bench.results import Results, Timing
 from hybridqa.ops._samples import PRESETS
 from hybridqa.training.allocator import keep_freed_memory
@@ -57,8 +57,8 @@ def test_time(benchmark: Any, timed: Case, results: Results, options: Any) -> No
         if device == "cuda":
             torch.cuda.synchronize()
 
-    if device == "cuda":
-        torch.cuda.synchronize()
+    if device == "cuda" and timed.implementation == FUSED:
+        one_round()  # the training step captures its graphs
     start = time.perf_counter()
     one_round()
     rounds = round(options.seconds / (time.perf_counter() - start))

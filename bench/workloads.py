@@ -77,15 +77,18 @@ def _network(case: Case, backend: str, device: str, dtype: torch.dtype) -> Workl
         function = _graphed(case, answer)
         return Workload(function, function)
 
-    # At a rate of 0 Adam does all its work, and every round meets the same weights.
-    step = TrainingStep(network, precision="bf16" if reduced else "fp32", lr=0.0)
+    def new_step() -> TrainingStep:
+        # At a rate of 0 Adam does all its work, and every round meets the same weights.
+        return TrainingStep(network, precision="bf16" if reduced else "fp32", lr=0.0)
 
-    def once() -> list[Any]:
+    def once(step: TrainingStep) -> list[Any]:
         return [step(batch), *(parameter.grad for parameter in step.parameters)]
 
     def without_dropout() -> Results:
         network.eval()
-        function = _graphed(case, once)  # a graph's results live only as long as it does
+        function = _graphed(case, partial(once, new_step()))  # a graph would remember the mode
+        if backend == "fast" and device == "cuda":
+            function()  # it captures its own graph, and a replay is what is timed
         loss, *grads = function()
         network.train()
         return {"output": loss.clone(), "the weights": torch.cat([x.flatten() for x in grads])}
@@ -95,9 +98,10 @@ def _network(case: Case, backend: str, device: str, dtype: torch.dtype) -> Workl
             step(drawn)
 
     network.train()
+    step = new_step()
     if not case.shape.words:
         return Workload(on_squad, without_dropout, inputs.SQUAD_STEPS)
-    return Workload(_graphed(case, once), without_dropout)
+    return Workload(_graphed(case, partial(once, step)), without_dropout)
 
 
 def _graphed(case: Case, function: Callable[[], Any]) -> Callable[[], Any]:

@@ -129,7 +129,8 @@ def _steps_never_wait() -> bool:
             step(random_batch(32, 40, 9, ragged=True).to("cuda"))
             torch.cuda.set_sync_debug_mode("error")
             step.set_lr(5e-4)
-            step(random_batch(32, 57, 14, ragged=True, seed=1).to("cuda"))
+            for seed in range(3):  # a new shape, and then a known one
+                step(random_batch(32, 57, 14, ragged=True, seed=seed).to("cuda"))
         except Exception:
             print(f"{traceback.format_exc(limit=-6)}FAILED: a {precision} step without waiting")
             return False

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 
+from hybridqa._errors import InputError
 from hybridqa.ops import _cpu, _dispatch, _machine, _trust
 from hybridqa.ops._probe import Verdict
 
@@ -40,11 +41,15 @@ class Diagnosis(NamedTuple):
 
 def diagnose() -> Diagnosis:
     """Checks every kernel again. The verdicts replace those that the self-check has cached."""
+    try:
+        instruction_set = _machine.instruction_set()
+    except ValueError as error:  # HYBRIDQA_ISA is wrong
+        raise InputError(str(error)) from None
     gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
     gpus = gpus if torch.cuda.is_available() else []
     cpu = f"{_machine.cpu_name()}, {torch.get_num_threads()} threads"
-    if not _cpu.obstacle():
-        cpu += f", using {_cpu.instruction_set()} (of {', '.join(_cpu.instruction_sets())})"
+    if instruction_set:
+        cpu += f", using {instruction_set} (of {', '.join(_cpu.instruction_sets())})"
     devices = {"cpu": cpu} | {str(gpu): _describe(gpu) for gpu in gpus}
     pairs = [(torch.device("cpu"), torch.float32)]
     pairs += [(x, dtype) for x in gpus for dtype in (torch.float32, torch.bfloat16, torch.float16)]
@@ -55,7 +60,7 @@ def diagnose() -> Diagnosis:
         for pair, found in zip(pairs, verdicts, strict=True)
         for op in _dispatch.OPS
     ]
-    return Diagnosis(_machine.versions(gpu=True), devices, _machine.instruction_set(), findings)
+    return Diagnosis(_machine.versions(gpu=True), devices, instruction_set, findings)
 
 
 def _describe(gpu: torch.device) -> str:

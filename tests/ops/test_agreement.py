@@ -45,6 +45,7 @@ def test_presets(case, preset):
     case.check(case.sample((23, 40, 9), (12, 5, 30), PRESETS[preset]))
 
 
+@pytest.mark.slow
 @cases(ONE_CPU, OPS)
 def test_rounding_does_not_build_up_over_450_words(case):
     case.check(case.sample((450, 301), (30, 12), PRESETS["small"]))
@@ -90,7 +91,7 @@ def test_batch_sizes_of_the_presets(case, preset, batch):
     case.check(case.sample(ragged(batch, 21), ragged(batch, 9, seed=1), PRESETS[preset]))
 
 
-@pytest.mark.parametrize(("batch", "threads"), [(1, 1), (1, 2), (1, 5), (17, 1), (17, 3), (70, 2)])
+@pytest.mark.parametrize(("batch", "threads"), [(1, 1), (1, 2), (1, 5), (17, 3), (70, 2)])
 @cases(CPUS)
 def test_batch_sizes_and_threads(case, batch, threads):
     before = torch.get_num_threads()

@@ -9,11 +9,12 @@ from hybridqa.ops._accuracy import distance
 from tests.ops.cases import (
     ALL_DTYPES,
     BF16,
-    COMPILED,
+    CUDA,
     ENGINES,
     F16,
     F64,
     FUSED,
+    ONE_CPU,
     OPS,
     REFERENCE,
     TINY,
@@ -37,7 +38,7 @@ def as_function(case):
 
 @cases(dtypes=(F64,))
 def test_gradcheck(case):
-    fast = case.target not in COMPILED
+    fast = case.target not in (*ONE_CPU, CUDA)
     assert torch.autograd.gradcheck(*as_function(case), fast_mode=fast, atol=1e-7, rtol=1e-5)
 
 

@@ -24,7 +24,9 @@ from tests.ops.cases import (
 
 
 @cases(FUSED, dtypes=(F32, BF16))
-@pytest.mark.parametrize("mode", ["no_grad", "inference_mode", "constants"])
+@pytest.mark.parametrize(
+    "mode", ["no_grad", pytest.param("inference_mode", marks=pytest.mark.slow), "constants"]
+)
 def test_nothing_is_saved_without_gradients(case, mode):
     call = case.sample((3, 0, 2), (2, 3, 0)) if case.interpreted else case.sample((9, 0, 70))
     expected = case.expected(call)

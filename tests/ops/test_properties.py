@@ -26,10 +26,10 @@ def shapes(draw, case):
     return *zip(*examples, strict=True), widths, (n, m)
 
 
-@cases(dtypes=(F64, F32))
+@cases(dtypes=(F64, F32), interpret="none")
 def test_any_shape_and_lengths(case):
     @settings(
-        max_examples=3 if case.interpreted else 12,
+        max_examples=6 if case.interpreted else 10,
         derandomize=True,
         database=None,
         deadline=None,

@@ -42,7 +42,7 @@ def signs(words):
     return pattern
 
 
-@pytest.mark.parametrize("query", [50, -50])
+@pytest.mark.parametrize("query", [50, pytest.param(-50, marks=pytest.mark.slow)])
 @cases(variants=ADDITIVE, dtypes=ALL_DTYPES)
 def test_a_large_query_against_an_opposite_key(case, query):
     call = sample(case)

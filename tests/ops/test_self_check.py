@@ -11,6 +11,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
+from hybridqa._errors import InputError
 from hybridqa.cli import app
 from hybridqa.ops import _cpu, _dispatch, _gpu, _probe, _trust, _verdicts
 from hybridqa.ops._probe import Subject, Verdict
@@ -267,3 +268,9 @@ def test_doctor_says_why_there_are_no_kernels(checks, monkeypatch):
     result = doctor(monkeypatch)
     assert "Why (all): no compiler was found" in result.stdout
     assert (result.exit_code, checks) == (0, [])
+
+
+def test_doctor_names_a_wrong_instruction_set(monkeypatch):
+    monkeypatch.setattr(_cpu, "_forced", "avx9")
+    with pytest.raises(InputError, match="HYBRIDQA_ISA is 'avx9'"):
+        doctor(monkeypatch)

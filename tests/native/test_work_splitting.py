@@ -64,6 +64,16 @@ def test_threads_split_the_queries_of_a_long_example(case):
     assert_same_bits(results_on(3, case, call), results)
 
 
+@cases(CPUS, ["bidaf_attention"])
+@pytest.mark.parametrize(("question", "count"), [(19, 2), (3, 13), (0, 3)])
+def test_threads_share_a_lone_example(case, question, count):
+    call = case.sample([83], [question], padded=(90, 20))
+    results = results_on(count, case, call)
+    assert_within(case.expected(call), results)
+    assert_same_bits(results_on(count, case, call), results)
+    assert torch.equal(results_on(1, case, call)["output"], results["output"])
+
+
 @cases(CPUS, ADDITIVE)
 @pytest.mark.parametrize("scale", [1e-4, 0.02, 0.1, 2, 3.5, 7, 15])
 def test_both_sides_of_the_factored_range(case, scale):

@@ -69,8 +69,8 @@ def test_an_answer_is_found_wherever_it_lies_in_a_long_context(reader, before):
 
 
 def test_a_million_characters(reader):
-    context = FILLER * 50_000 + FACT
-    assert reader(QUESTION, context)["start"] == len(context) - 4
+    context = FILLER * 50_000 + FACT + "."
+    assert reader(QUESTION, context)["start"] == context.index("1982")
 
 
 def test_an_ensemble_averages_probabilities(reader, tmp_path):

@@ -1,7 +1,7 @@
 """A small generated data set for the demo and for checks that have no real data.
 
-Each passage states shuffled facts about two invented people, so a model has to match both the
-person and the kind of fact. The word vectors are random, with a shared part for each kind of word.
+Each passage states four facts about an invented person in any order, so a model has to find the one
+that is asked for. The word vectors are random, with a shared part for each kind of word.
 """
 
 import json
@@ -25,6 +25,7 @@ _FACTS = [  # a statement, its question, and the kinds of word that make up the 
     ("{name} was born in {answer}.", "When was {name} born?", ["year"]),
     ("{name} owns a {answer}.", "What does {name} own?", ["colour", "vehicle"]),
 ]
+HELD_OUT = "Where does Kira live?"  # a question that neither file asks
 
 
 class Sample(NamedTuple):
@@ -49,7 +50,8 @@ def write_sample(
     distinct: dict[str, dict[str, Any]] = {}
     while len(distinct) < passages + dev_passages:
         paragraph = _paragraph(draw, len(distinct))
-        distinct.setdefault(paragraph["context"], paragraph)
+        if all(row["question"] != HELD_OUT for row in paragraph["qas"]):
+            distinct.setdefault(paragraph["context"], paragraph)
     paragraphs = list(distinct.values())
     for path, part in ((sample.train, paragraphs[:passages]), (sample.dev, paragraphs[passages:])):
         article = {"title": "Generated facts", "paragraphs": part}
@@ -59,15 +61,10 @@ def write_sample(
 
 
 def _paragraph(draw: random.Random, number: int) -> dict[str, Any]:
-    names = draw.sample(_WORDS["name"].split(), 2)
-    facts = []
-    for statement, question, kinds in draw.sample(_FACTS, 2):
-        choices = [draw.sample(_WORDS[kind].split(), 2) for kind in kinds]
-        for name, *words in zip(names, *choices, strict=True):
-            facts.append((statement, question, name, " ".join(words)))
-    draw.shuffle(facts)
+    name = draw.choice(_WORDS["name"].split())
     context, rows = "", []
-    for index, (statement, question, name, answer) in enumerate(facts):
+    for index, (statement, question, kinds) in enumerate(draw.sample(_FACTS, 4)):
+        answer = " ".join(draw.choice(_WORDS[kind].split()) for kind in kinds)
         sentence = statement.format(name=name, answer=answer)
         answers = [{"text": answer, "answer_start": len(context) + sentence.rindex(answer)}]
         asked = question.format(name=name)

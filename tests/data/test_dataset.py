@@ -3,7 +3,7 @@ import torch
 from hybridqa.data import dataset
 from hybridqa.data.batches import shuffled_groups
 from hybridqa.data.questions import Example, read_questions
-from hybridqa.data.sample import write_sample
+from hybridqa.data.sample import HELD_OUT, write_sample
 from hybridqa.data.vectors import read_vectors
 from tests.helpers import DATA
 
@@ -48,3 +48,4 @@ def test_the_generated_sample_is_clean_and_its_dev_passages_are_unseen(tmp_path)
     train, dev = read_questions(sample.train), read_questions(sample.dev)
     assert (len(train.examples), len(dev.examples), train.tally, dev.tally) == (800, 80, {}, {})
     assert not {e.context for e in train.examples} & {e.context for e in dev.examples}
+    assert HELD_OUT not in {e.question for e in train.examples + dev.examples}

@@ -1,0 +1,48 @@
+"""`make demo`: trains on generated data with the fused kernels, then asks an unseen question."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from hybridqa.data.sample import HELD_OUT, write_sample
+
+FOLDER = Path("build/demo")
+RECIPE = "--fast", "--max-steps", 500, "--batch-size", 16, "--lr", 0.003
+CONTEXT = "Kira plays the cello. Kira was born in 1988. Kira lives in Lima. Kira owns a red van."
+ANSWER = "Lima"
+
+
+def hybridqa(*arguments: object) -> str:
+    words = [str(argument) for argument in arguments]
+    print(f"\n$ hybridqa {shlex.join(words)}", flush=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "hybridqa", *words], stdout=subprocess.PIPE, text=True
+    )
+    print(done.stdout, end="", flush=True)
+    if done.returncode:
+        sys.exit(done.returncode)
+    return done.stdout.strip()
+
+
+def main() -> None:
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    sample, model = write_sample(FOLDER / "data"), FOLDER / "model"
+    print("This demo trains on sentences generated from five templates, not on SQuAD.")
+    files = "--train", sample.train, "--dev", sample.dev, "--vectors", sample.vectors
+    hybridqa("train", *RECIPE, *files, "--out", model)
+    answer = hybridqa("ask", "--model", model, "--context", CONTEXT, "--question", HELD_OUT)
+    if answer != ANSWER:
+        sys.exit(f"That is wrong: the answer is {ANSWER}. `hybridqa doctor` checks the kernels.")
+    command = shutil.which("hybridqa", path=Path(sys.executable).parent) or "hybridqa"
+    print(
+        "\nThat is right, and the model has never seen this question or passage.\n"
+        "For a real model, download SQuAD and GloVe (docs/data.md has the addresses), then run:\n\n"
+        f"  {command} train --fast --preset small --epochs 2 \\\n"
+        "    --train train-v1.1.json --dev dev-v1.1.json --vectors glove.6B.zip --out runs/small"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -112,5 +112,5 @@ def _gru(x: Tensor, gru: _inputs.GRUWeights) -> Tensor:
         parts = torch.cat([w.flatten() for w in gru]).split([w.numel() for w in gru])
         weights = [part.view_as(w) for part, w in zip(parts, gru, strict=True)]
     state = x.new_zeros(1, x.shape[0], gru[1].shape[1])
-    # The flags: biases, one layer, no dropout, keep what backward needs, one direction, batch first.
+    # Flags: biases, one layer, no dropout, keep what backward needs, one direction, batch first.
     return torch.gru(x, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, True)[0]

@@ -15,7 +15,7 @@ class HybridNetwork(torch.nn.Module):
 
     def __init__(self, config: NetworkConfig, backend: str = "auto") -> None:
         super().__init__()
-        self.config = config
+        self.config, self.backend = config, backend
         hidden, attention = config.hidden_size, config.attention_size
         size = 2 * hidden
         self.encoder = nn.BiGRU(config.vector_size, hidden, backend=backend)

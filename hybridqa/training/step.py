@@ -5,7 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hybridqa.models.batch import Batch
 from hybridqa.training.allocator import keep_freed_memory
+from hybridqa.training.graphs import StepGraphs
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -13,8 +15,8 @@ PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float
 class TrainingStep:
     """Forward, backward, clipping and Adam.
 
-    On a GPU a call never waits for the device, and a CUDA graph can capture it once the batch is
-    on the device. Build it after the model has moved to its device.
+    On a GPU a call never waits for the device, and the fused network's step is replayed from CUDA
+    graphs. Build it after the model has moved to its device, and restore state before calling it.
     """
 
     def __init__(
@@ -37,6 +39,8 @@ class TrainingStep:
             capturable=on_gpu,
         )
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
+        fused = getattr(model, "backend", "reference") != "reference"
+        self.graphs = StepGraphs(self.parameters) if on_gpu and fused else None
 
     def set_lr(self, lr: float) -> None:
         group = self.optimizer.param_groups[0]
@@ -47,6 +51,16 @@ class TrainingStep:
 
     def __call__(self, batch: Any) -> Tensor:
         """Updates the model, and returns the loss before the update, still on the device."""
+        if (
+            self.graphs
+            and isinstance(batch, Batch)
+            and not torch.cuda.is_current_stream_capturing()
+        ):
+            mode = self.model.training, torch.backends.cuda.matmul.fp32_precision
+            return self.graphs.run(self._update, batch, mode)
+        return self._update(batch)
+
+    def _update(self, batch: Any) -> Tensor:
         for parameter in self.parameters:
             parameter.grad = None
         reduced = self.dtype != torch.float32

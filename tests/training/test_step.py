@@ -4,8 +4,10 @@ import pytest
 import torch
 
 from hybridqa.data.synthetic import random_batch
-from hybridqa.models.config import NetworkConfig
+from hybridqa.models.config import PRESETS, NetworkConfig
 from hybridqa.models.hybrid import HybridNetwork
+from hybridqa.ops._accuracy import without_cudnn
+from hybridqa.training.graphs import StepGraphs
 from hybridqa.training.step import PRECISIONS, TrainingStep
 
 
@@ -56,16 +58,32 @@ def test_a_step_never_waits_for_the_gpu(precision):
     assert loss.isfinite()
 
 
+def losses_and_weights(backend, precision="fp32", graphs=4):
+    """Fifty steps with dropout and a falling rate, on shapes that come round again."""
+    torch.manual_seed(0)
+    model = HybridNetwork(PRESETS["small"], backend).cuda()
+    step = TrainingStep(model, precision=precision)
+    vectors, losses = random_batch(1, 1, 1).vectors.cuda(), []
+    for index in range(50):
+        step.set_lr(1e-3 * (1 - index / 50))
+        size, words = (5, 3)[index % 7 == 6], (9, 40, 32, 21, 33)[index % 5]
+        batch = random_batch(size, words, 3 + index % 4, ragged=True, seed=index)
+        losses.append(step(batch._replace(vectors=vectors).to("cuda")))
+    assert not step.graphs or len(step.graphs._captured) == graphs
+    return torch.stack(losses), torch.cat([x.detach().flatten() for x in step.parameters])
+
+
 @pytest.mark.gpu
-def test_a_cuda_graph_replays_the_step():
-    eager, captured = (TrainingStep(network().cuda(), lr=0.01) for _ in range(2))
-    batch = random_batch(4, 9, 3, ragged=True).to("cuda")
-    expected = [eager(batch).item() for _ in range(4)]
-    with torch.cuda.stream(torch.cuda.Stream()):
-        captured(batch)
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        loss = captured(batch)
-    for value in expected[1:]:
-        graph.replay()
-        assert loss.item() == pytest.approx(value, abs=1e-4)
+def test_replayed_fused_steps_follow_the_reference():
+    with without_cudnn():
+        wanted = losses_and_weights("reference")[0]
+    torch.testing.assert_close(losses_and_weights("fast")[0], wanted, atol=1e-3, rtol=0)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_replaying_gives_the_bits_of_running(precision, monkeypatch):
+    replayed = losses_and_weights("fast", precision)
+    monkeypatch.setattr(StepGraphs, "_replay", None)
+    monkeypatch.setattr(StepGraphs, "_run_and_capture", lambda _, step, batch, key: step(batch))
+    torch.testing.assert_close(losses_and_weights("fast", precision, 0), replayed, atol=0, rtol=0)

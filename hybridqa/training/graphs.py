@@ -1,0 +1,102 @@
+"""Replays a training step from CUDA graphs.
+
+On the fused kernels a step is some 400 short launches, and Python takes longer to issue them than
+the GPU to run them. A graph fixes every shape, so batches are padded up to a few shapes; the
+kernels read the real lengths on the device and skip the rest.
+"""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from hybridqa.models.batch import Batch
+from hybridqa.nn._dropout import rounded_length
+
+_MOST_GRAPHS = 64  # shapes beyond these run without one
+
+
+class _Captured(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    batch: Batch
+    loss: Tensor
+    grads: list[Tensor | None]
+
+
+class StepGraphs:
+    """Runs a step as it is the first time that it meets a shape, and replays it from then on.
+
+    A graph holds addresses, so the parameters and the optimiser's state must be updated in place.
+    """
+
+    def __init__(self, parameters: Sequence[Tensor]) -> None:
+        self._parameters = parameters
+        self._device = parameters[0].device
+        self._stream = torch.cuda.Stream(self._device)
+        self._pool = torch.cuda.graph_pool_handle()  # steps never overlap, so they share memory
+        self._captured: dict[tuple[object, ...], _Captured] = {}
+
+    def run(self, step: Callable[[Batch], Tensor], batch: Batch, mode: object) -> Tensor:
+        """`mode` stands for whatever else decides which kernels the step runs."""
+        batch = batch.to(self._device)
+        batch = batch._replace(passage=_padded(batch.passage), question=_padded(batch.question))
+        key = mode, batch.vectors.data_ptr(), *(x.shape for x in batch)
+        with torch.cuda.device(self._device):
+            if key in self._captured:
+                return self._replay(self._captured[key], batch)
+            if len(self._captured) == _MOST_GRAPHS:
+                return step(batch)
+            return self._run_and_capture(step, batch, key)
+
+    def _replay(self, captured: _Captured, batch: Batch) -> Tensor:
+        for place, x in zip(captured.batch[1:], batch[1:], strict=True):
+            place.copy_(x)
+        captured.graph.replay()
+        self._set_grads(captured.grads)
+        return captured.loss.clone()
+
+    def _run_and_capture(
+        self, step: Callable[[Batch], Tensor], batch: Batch, key: tuple[object, ...]
+    ) -> Tensor:
+        loss = step(batch)  # compiles kernels and makes Adam's state, which a capture cannot
+        grads = [parameter.grad for parameter in self._parameters]
+        own = Batch(batch.vectors, *(x.clone() for x in batch[1:]))
+        graph = torch.cuda.CUDAGraph()
+        # Not `torch.cuda.graph`, which waits for the device and empties the allocator's cache.
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream), _no_collection():
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                captured_loss = step(own)
+            finally:
+                graph.capture_end()
+        torch.cuda.current_stream().wait_stream(self._stream)
+        captured_grads = [parameter.grad for parameter in self._parameters]
+        self._captured[key] = _Captured(graph, own, captured_loss, captured_grads)
+        self._set_grads(grads)
+        return loss
+
+    def _set_grads(self, grads: list[Tensor | None]) -> None:
+        for parameter, grad in zip(self._parameters, grads, strict=True):
+            parameter.grad = grad
+
+
+def _padded(words: Tensor) -> Tensor:
+    extra = rounded_length(words.shape[1]) - words.shape[1]
+    return pad(words, (0, extra)) if extra else words
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Collecting some other, unreachable graph would invalidate a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

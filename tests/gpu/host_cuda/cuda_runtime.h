@@ -1,0 +1,122 @@
+// As much of CUDA as the BiGRU needs, on host threads: one for each thread of a block.
+// Blocks run one after another, each with shared memory of exactly the size that was asked for.
+#pragma once
+
+#include <barrier>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <deque>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#define __device__
+#define __global__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __syncthreads() host_cuda::synchronise(__LINE__)
+#define __expf(x) std::exp(x)
+#define __fdividef(a, b) ((a) / (b))
+
+struct dim3 {
+  explicit dim3(unsigned size = 1) : x(size) {}
+  unsigned x;
+};
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+
+enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
+enum { cudaDevAttrMaxSharedMemoryPerBlockOptin, cudaFuncAttributeMaxDynamicSharedMemorySize };
+using cudaStream_t = void*;
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
+  cudaStream_t stream;
+};
+
+inline thread_local dim3 threadIdx, blockIdx, blockDim;
+
+namespace host_cuda {
+
+inline int shared_limit = 0;
+inline int removed_barrier = 0;  // the line of a __syncthreads that does nothing
+
+struct Warp {
+  std::barrier<> barrier{32};
+  unsigned char slots[2][32][32];
+};
+inline std::deque<Warp> warps;
+inline std::unique_ptr<std::barrier<>> block_barrier;
+inline std::vector<uint4> shared;
+inline thread_local int exchanges = 0;
+
+inline void synchronise(int line) {
+  if (line != removed_barrier) block_barrier->arrive_and_wait();
+}
+
+// Every lane's `value`. Two sets of slots take turns, so that one barrier is enough.
+template <class T>
+void gather(const T& value, T (&all)[32]) {
+  Warp& warp = warps[threadIdx.x / 32];
+  auto& slots = warp.slots[exchanges++ % 2];
+  static_assert(sizeof(T) <= sizeof(slots[0]));
+  std::memcpy(slots[threadIdx.x % 32], &value, sizeof(T));
+  warp.barrier.arrive_and_wait();
+  for (int lane = 0; lane < 32; ++lane) std::memcpy(&all[lane], slots[lane], sizeof(T));
+}
+
+}  // namespace host_cuda
+
+template <class T>
+T __shfl_xor_sync(unsigned, T value, int gap) {
+  T all[32];
+  host_cuda::gather(value, all);
+  return all[threadIdx.x % 32 ^ gap];
+}
+
+inline cudaError_t cudaGetLastError() { return cudaSuccess; }
+inline const char* cudaGetErrorString(cudaError_t) { return "invalid argument"; }
+inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
+
+inline cudaError_t cudaDeviceGetAttribute(int* value, int, int) {
+  *value = host_cuda::shared_limit;
+  return cudaSuccess;
+}
+
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel, int, int bytes) {
+  return bytes <= host_cuda::shared_limit ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+template <class Kernel, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel,
+                               Arguments... arguments) {
+  using namespace host_cuda;
+  const unsigned threads = config->blockDim.x;
+  const size_t bytes = config->dynamicSmemBytes;
+  if (threads > 1024 || threads % 32 || bytes > static_cast<size_t>(shared_limit) || bytes % 16) {
+    return cudaErrorInvalidValue;
+  }
+  warps = std::deque<Warp>(threads / 32);
+  block_barrier = std::make_unique<std::barrier<>>(threads);
+  const auto fill_with_nan = [bytes]() noexcept {
+    shared = std::vector<uint4>(bytes / 16, uint4{~0u, ~0u, ~0u, ~0u});
+  };
+  std::barrier next_block(threads, fill_with_nan);
+  std::vector<std::jthread> pool;
+  for (unsigned thread = 0; thread < threads; ++thread) {
+    pool.emplace_back([&, thread] {
+      threadIdx.x = thread, blockDim.x = threads;
+      for (blockIdx.x = 0; blockIdx.x < config->gridDim.x; ++blockIdx.x) {
+        if (bytes > 0) next_block.arrive_and_wait();
+        kernel(arguments...);
+      }
+    });
+  }
+  return cudaSuccess;
+}

@@ -1,0 +1,63 @@
+// Runs the shipped bigru.cu on the host.
+//
+//   main DTYPE HIDDEN                          prints packed_bytes
+//   main DTYPE HIDDEN BACKWARD BATCH WORDS SHARED_LIMIT REMOVED_BARRIER SIZE...
+//
+// The second form reads BiGRUArgs's buffers, which have those sizes, from standard input, and
+// writes them to standard output after the pass.
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "bigru.cu"
+
+namespace hybridqa::gpu {
+
+uint4* block_memory() { return host_cuda::shared.data(); }
+
+// The fragments are those of "Matrix Fragments for mma.m16n8k16" in the PTX manual.
+template <class T>
+void warp_mma(float (&c)[4], uint4 a, uint2 b) {
+  struct Fragments {
+    T a[8], b[4];
+  } mine, all[32];
+  std::memcpy(mine.a, &a, sizeof(a));
+  std::memcpy(mine.b, &b, sizeof(b));
+  host_cuda::gather(mine, all);
+  const int lane = threadIdx.x % 32;
+  for (int i = 0; i < 4; ++i) {
+    const int row = lane / 4 + i / 2 * 8, column = lane % 4 * 2 + i % 2;
+    for (int k = 0; k < 16; ++k) {
+      const T left = all[row % 8 * 4 + k % 8 / 2].a[k / 8 * 4 + row / 8 * 2 + k % 2];
+      const T right = all[column * 4 + k % 8 / 2].b[k / 8 * 2 + k % 2];
+      c[i] += float(left) * float(right);
+    }
+  }
+}
+
+}  // namespace hybridqa::gpu
+
+int main(int count, char** words) {
+  using namespace hybridqa::gpu;
+  const auto number = [&](int i) { return std::atoi(words[i]); };
+  const auto dtype = static_cast<DType>(number(1));
+  if (count == 3) return std::printf("%zu\n", packed_bytes(dtype, number(2))) < 0;
+
+  host_cuda::shared_limit = number(6);
+  host_cuda::removed_barrier = number(7);
+  std::vector<std::vector<char>> buffers;
+  for (int i = 8; i < count; ++i) {
+    auto& buffer = buffers.emplace_back(number(i));
+    if (!buffer.empty() && std::fread(buffer.data(), buffer.size(), 1, stdin) != 1) return 1;
+  }
+  const auto at = [&](int i) -> void* { return buffers[i].empty() ? nullptr : buffers[i].data(); };
+  const BiGRUArgs args{
+      number(4),      number(5),      number(2),      static_cast<const int64_t*>(at(0)),
+      {at(1), at(4)}, {at(2), at(5)}, {at(3), at(6)}, at(7),
+      at(8),          at(9),          at(10),         at(11),
+      at(12)};
+  bigru(dtype, number(3), args, 0, nullptr);
+  for (const auto& buffer : buffers) {
+    if (!buffer.empty()) std::fwrite(buffer.data(), buffer.size(), 1, stdout);
+  }
+}

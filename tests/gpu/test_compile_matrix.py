@@ -1,0 +1,56 @@
+"""The Triton kernels compile for each card and fit it. The interpreter accepts more than that."""
+
+import json
+import os
+import subprocess
+import sys
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("triton")
+
+from tests.gpu.offline_compiler import CARDS
+
+ARCHITECTURES = ("sm_80", "sm_86", "sm_90")
+QUICK = ("sm_90", "bfloat16", "small")
+# The launchers choose by card, element size and widths, so float16 takes bfloat16's tilings.
+MATRIX = [
+    *product(ARCHITECTURES, ["bfloat16"], ["small", "paper"]),
+    *product(ARCHITECTURES, ["float32"], ["paper"]),
+    ("sm_80", "float16", "odd"),
+    ("sm_80", "float64", "tiny"),
+    ("sm_86", "bfloat16", "wide"),
+    ("sm_86", "float32", "small"),
+    ("sm_86", "float64", "odd"),
+    ("sm_86", "tf32", "paper"),
+    ("sm_86_few", "bfloat16", "odd"),
+    ("sm_90", "tf32", "odd"),
+]
+
+
+@pytest.mark.parametrize(
+    ("card", "precision", "widths"),
+    [pytest.param(*x, marks=[] if x == QUICK else pytest.mark.slow) for x in MATRIX],
+)
+def test_every_kernel_compiles_and_fits(card, precision, widths, capsys):
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.gpu.offline_compiler", card, precision, widths],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"TRITON_INTERPRET": "0"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    kernels = [json.loads(line) for line in done.stdout.splitlines()]
+    assert {"gated_forward", "gated_backward", "_attend"} <= {x["kernel"] for x in kernels}
+    assert [x for x in kernels if x["shared"] > CARDS[card].shared_bytes] == []
+    assert [x for x in kernels if x["for_a_new_length"]] == []
+
+    spills = [f"{x['kernel']} {x['spilled']}" for x in kernels if x["spilled"]]
+    if precision == "bfloat16" and widths in ("small", "paper"):
+        assert spills == []
+    elif spills:
+        with capsys.disabled():
+            print(f"\n{card} {precision} {widths} spills, in bytes a thread: {', '.join(spills)}")

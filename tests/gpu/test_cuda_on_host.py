@@ -1,0 +1,158 @@
+"""The shipped CUDA source and its Python launcher, with a host thread for each CUDA thread."""
+
+import ctypes
+import functools
+import os
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import hybridqa
+from hybridqa.ops import _dispatch
+from hybridqa.ops._accuracy import Expected
+from hybridqa.ops._samples import sample
+from tests.ops.cases import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    TINY,
+    assert_within,
+    nan_filled_allocations,
+    padding,
+)
+
+HOST_CUDA = Path(__file__).parent / "host_cuda"
+SOURCE = Path(__file__).parents[2] / "csrc" / "cuda"
+DTYPES = ("float16", "bfloat16", "float32", "float64")  # in the order of the C++ enum
+BUILDS = {
+    "plain": [],
+    "tsan": ["-fsanitize=thread"],
+    "asan": ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
+}
+SANITIZED = [pytest.param(name, marks=pytest.mark.slow) for name in ("tsan", "asan")]
+BARRIERS = [
+    number
+    for number, line in enumerate((SOURCE / "bigru_kernels.cuh").read_text().splitlines(), 1)
+    if "__syncthreads()" in line
+]
+
+
+@dataclass
+class HostKernels:
+    """Stands in for `hybridqa._cuda_kernels`."""
+
+    program: Path
+    shared_limit: int
+    removed_barrier: int = 0
+
+    def run(self, dtype, *numbers, data=b""):
+        command = [self.program, *(str(int(x)) for x in (DTYPES.index(dtype), *numbers))]
+        options = {"TSAN_OPTIONS": "halt_on_error=1", "ASAN_OPTIONS": "detect_leaks=0"}
+        done = subprocess.run(command, input=data, capture_output=True, env=os.environ | options)
+        if done.returncode:
+            raise RuntimeError(done.stderr.decode())
+        return done.stdout
+
+    def packed_bytes(self, dtype, hidden):
+        return int(self.run(dtype, hidden))
+
+    def bigru(self, *, dtype, backward, batch, words, hidden, lengths, grus, packed, **others):
+        size = getattr(torch, dtype).itemsize
+        row = batch * words * 2 * hidden * size
+        sizes = {"projected": 3 * row, "states": row, "saved": 5 * row, "recurrent": 3 * row}
+        sizes["bias_grads"] = batch * 12 * hidden * max(size, 4)
+        buffers = [(lengths, 8 * batch)]
+        for gru in grus:
+            buffers += zip(gru, (3 * hidden * k * size for k in (hidden, 1, 1)), strict=True)
+        buffers += [(packed, self.packed_bytes(dtype, hidden))]
+        buffers += [(others.get(name, 0), sizes[name] * (name in others)) for name in sizes]
+        settings = hidden, backward, batch, words, self.shared_limit, self.removed_barrier
+        data = b"".join(ctypes.string_at(*buffer) for buffer in buffers)
+        data = self.run(dtype, *settings, *(count for _, count in buffers), data=data)
+        for address, count in buffers:
+            ctypes.memmove(address, data, count)
+            data = data[count:]
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    @functools.cache
+    def build(name):
+        path = tmp_path_factory.mktemp("host_cuda") / name
+        flags = ["-std=c++20", "-pthread", "-g1", "-fno-strict-aliasing", *BUILDS[name]]
+        sources = [f"-I{HOST_CUDA}", f"-I{SOURCE}", HOST_CUDA / "main.cpp"]
+        subprocess.run(["g++", *flags, *sources, "-o", path], check=True)
+        return path
+
+    return build
+
+
+@pytest.fixture
+def on_host(program, monkeypatch):
+    def install(build, shared_limit=99 * 1024, removed_barrier=0):
+        kernels = HostKernels(program(build), shared_limit, removed_barrier)
+        monkeypatch.setattr(hybridqa, "_cuda_kernels", kernels, raising=False)
+
+    route = _dispatch.route
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=0))
+    monkeypatch.setattr(
+        _dispatch,
+        "route",
+        lambda op, backend, *rest: (
+            _dispatch.Route("cuda") if backend == "fast" else route(op, backend, *rest)
+        ),
+    )
+    return install
+
+
+def check(hidden, dtype, lengths):
+    call = sample("bigru", TINY._replace(hidden=hidden), lengths, [1]).to(dtype)
+    expected, masks = Expected(call), padding(call)
+    call.tensors["x"][masks["x"]] = call.upstream[masks["output"]] = torch.nan
+    with nan_filled_allocations():
+        results = call.results("fast")
+    assert_within(expected, results)
+    assert not any(results[name][mask].any() for name, mask in masks.items())
+    return call, results
+
+
+@pytest.mark.parametrize("build", ["plain", *SANITIZED])
+@pytest.mark.parametrize("dtype", [F64, F32, BF16, F16], ids=str)
+def test_a_narrow_cell_over_ragged_lengths(on_host, build, dtype):
+    on_host(build)
+    call, results = check(21, dtype, [6, 0, 1])
+    assert torch.equal(call.run("fast"), results["output"])  # with nothing saved
+
+
+@pytest.mark.parametrize("build", ["plain", *SANITIZED])
+@pytest.mark.parametrize(("hidden", "dtype"), [(115, BF16), (75, F32), (259, F16)], ids=str)
+def test_weights_in_registers_shared_memory_and_l2(on_host, build, hidden, dtype):
+    on_host(build, shared_limit=32 * 1024)  # too little for all that registers leave over
+    check(hidden, dtype, [3])
+
+
+def test_lengths_out_of_range_are_clamped(on_host, monkeypatch):
+    on_host("plain")
+    call, wanted = check(3, F32, [2, 0])
+    monkeypatch.setattr("hybridqa.ops._checks._checked_lengths", lambda lengths, *_: lengths)
+    found = replace(call, lengths={"lengths": torch.tensor([2**32 + 1, -5])}).results("fast")
+    torch.testing.assert_close(found, wanted, atol=0, rtol=0)
+
+
+def test_a_launch_that_fails_raises(on_host):
+    on_host("plain", shared_limit=16)
+    with pytest.raises(RuntimeError, match="a kernel launch failed"):
+        check(3, F32, [2])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", BARRIERS)
+def test_each_barrier_is_missed_when_removed(on_host, line):
+    on_host("tsan", removed_barrier=line)
+    with pytest.raises(RuntimeError, match="ThreadSanitizer: data race"):
+        check(21, F32, [6, 0, 1])

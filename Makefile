@@ -1,0 +1,44 @@
+# Every target but gpu-check makes its own environment in .venv. ARGS goes to the tool that it runs.
+VENV ?= .venv
+PYTHON := $(VENV)/bin/python
+NATIVE := $(shell find csrc -type f)
+FORMATTED := $(shell find csrc tests bench -regex '.*\.\(c\|cpp\|h\|cu\|cuh\)')
+PYTEST := $(PYTHON) -m pytest -q -n 2 --dist loadfile
+
+.PHONY: demo test test-full lint format bench bench-report gpu-check
+
+demo: $(VENV)/.installed
+	$(PYTHON) tools/demo.py
+
+test: lint
+	$(PYTEST) -m "not slow" $(ARGS)
+
+# Adds the sanitizers, the install checks, the kill tests and the whole compile matrix.
+test-full: lint
+	$(PYTEST) $(ARGS)
+
+lint: $(VENV)/.installed
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+	$(VENV)/bin/clang-format --dry-run --Werror $(FORMATTED)
+
+format: $(VENV)/.installed
+	$(PYTHON) -m ruff check --fix --select I .
+	$(PYTHON) -m ruff format .
+	$(VENV)/bin/clang-format -i $(FORMATTED)
+
+bench: $(VENV)/.installed
+	$(PYTHON) -m pytest bench -q --benchmark-quiet $(ARGS)
+
+bench-report: $(VENV)/.installed
+	$(PYTHON) -m bench.report $(or $(ARGS),$(wildcard reports/bench.json))
+
+# For a machine that may have no network, so it uses the Python and packages that are there.
+gpu-check:
+	python3 tools/gpu_check.py $(ARGS)
+
+$(VENV)/.installed: pyproject.toml constraints.txt setup.py CMakeLists.txt $(NATIVE)
+	test -x $(PYTHON) || python3 -m venv $(VENV)
+	$(PYTHON) -m pip install -q -c constraints.txt -e ".[dev]"
+	touch $@

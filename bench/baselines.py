@@ -42,6 +42,11 @@ def _compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return torch.compile(function, dynamic=True, fullgraph=True)
 
 
+def _plain(x: Tensor) -> Tensor:
+    """No longer a parameter, whose shape the compiler would fix: one graph then serves all."""
+    return x.view_as(x)
+
+
 def _pool(query: Tensor, key: Tensor, value: Tensor, v: Tensor, bias: Tensor) -> Tensor:
     # A sum, unlike a product with `v`, fuses with the tanh, so `[B, n, m, A]` is never stored.
     scores = (torch.tanh(query[:, :, None] + key[:, None]) * v).sum(dim=-1)
@@ -56,7 +61,7 @@ def _additive_attention(inputs: _inputs.AdditiveAttention) -> Tensor:
         return _eager_attention(inputs)
     real = _reference.real_positions(inputs.key, inputs.key_lengths)
     bias = _reference.softmax_bias(real, inputs.key.dtype)
-    out = _compiled(_pool)(inputs.query, inputs.key, inputs.value, inputs.v, bias)
+    out = _compiled(_pool)(inputs.query, inputs.key, inputs.value, _plain(inputs.v), bias)
     return out * _reference.real_positions(out, inputs.query_lengths)[..., None]
 
 
@@ -78,7 +83,7 @@ def _gated_attention_gru(inputs: _inputs.GatedAttentionGRU) -> Tensor:
     passage, question = inputs.passage, inputs.question
     real_question = _reference.real_positions(question, inputs.question_lengths)
     w_gate_p, w_gate_c = (w.contiguous() for w in inputs.w_gate.tensor_split([passage.shape[2]], 1))
-    fixed = (
+    fixed: tuple[Tensor, ...] = (
         linear(question, inputs.w_question),
         question,
         inputs.v,
@@ -87,6 +92,7 @@ def _gated_attention_gru(inputs: _inputs.GatedAttentionGRU) -> Tensor:
         w_gate_c,
         *inputs[7:11],
     )
+    fixed = tuple(map(_plain, fixed))
     words = passage.transpose(0, 1).contiguous()
     # A first state like the later ones spares a second compilation.
     state = words.new_zeros(len(passage), inputs.w_state.shape[1])

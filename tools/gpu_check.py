@@ -65,7 +65,7 @@ def define_stages(card: Card | None, out: Path) -> dict[str, Stage]:
     return {
         "build": Stage(
             [[python, "setup.py", "build_ext", "--inplace", "-j", "2"], [*helper, "built", device]],
-            150,
+            240,
             {"HYBRIDQA_CUDA_ARCHS": card.architecture if card else "none"},
             shown=4,
         ),

@@ -132,10 +132,16 @@ def _measure(subject: Subject, op: str) -> Verdict:
     # A GPU compiles kernels for each width, and the default preset's will be wanted anyway.
     widths = _samples.PRESETS["small"] if device.type == "cuda" else _samples.ODD
     lengths = (70, 9, 0, 33, 1, 16, 17), (12, 35, 4, 0, 1, 30, 7)
-    call = _samples.sample(op, widths, *lengths).to(device, dtype)
-    expected = _accuracy.Expected(call)
-    with _accuracy.without_cudnn():
-        deviations = expected.deviations(call.results("auto"))
-        deviations += expected.deviations({"output": call.run("auto")})  # saves nothing
+    calls = [_samples.sample(op, widths, *lengths)]
+    if device.type == "cuda" and op in ("bigru", "gated_attention_gru"):
+        # Wide layers and large batches divide a recurrence in other ways.
+        many = [5, 2, 0, 4, 1] * 30, [3, 19, 1, 0, 7] * 30
+        calls.append(_samples.sample(op, _samples.PRESETS["paper"], *many))
+    deviations = []
+    for call in (sample.to(device, dtype) for sample in calls):
+        expected = _accuracy.Expected(call)
+        with _accuracy.without_cudnn():
+            deviations += expected.deviations(call.results("auto"))
+            deviations += expected.deviations({"output": call.run("auto")})  # saves nothing
     worst = max(deviations, key=lambda deviation: deviation.error / deviation.limit)
     return Verdict("passed" if worst.ok else "wrong", str(worst), worst.error, worst.limit)

@@ -22,7 +22,7 @@ _MOST_GRAPHS = 64  # shapes beyond these run without one
 
 class _Captured(NamedTuple):
     graph: torch.cuda.CUDAGraph
-    batch: Batch
+    inputs: list[Tensor]  # all of a batch but its vectors, which are read where they lie
     loss: Tensor
     grads: list[Tensor | None]
 
@@ -38,47 +38,56 @@ class StepGraphs:
         self._device = parameters[0].device
         self._stream = torch.cuda.Stream(self._device)
         self._pool = torch.cuda.graph_pool_handle()  # steps never overlap, so they share memory
-        self._captured: dict[tuple[object, ...], _Captured] = {}
+        self._room = _MOST_GRAPHS
+        self._captured: dict[tuple[object, ...], _Captured | None] = {}
 
     def run(self, step: Callable[[Batch], Tensor], batch: Batch, mode: object) -> Tensor:
         """`mode` stands for whatever else decides which kernels the step runs."""
         batch = batch.to(self._device)
         batch = batch._replace(passage=_padded(batch.passage), question=_padded(batch.question))
-        key = mode, batch.vectors.data_ptr(), *(x.shape for x in batch)
+        table = batch.vectors.data_ptr(), batch.vectors.stride(), batch.vectors.dtype
+        key = mode, table, *(x.shape for x in batch)
         with torch.cuda.device(self._device):
-            if key in self._captured:
-                return self._replay(self._captured[key], batch)
-            if len(self._captured) == _MOST_GRAPHS:
-                return step(batch)
-            return self._run_and_capture(step, batch, key)
+            if captured := self._captured.get(key):
+                return self._replay(captured, batch)
+            loss = step(batch)  # compiles kernels and makes Adam's state, which a capture cannot
+            if key not in self._captured and len(self._captured) < self._room:
+                grads = [parameter.grad for parameter in self._parameters]
+                self._captured[key] = self._capture_if_it_fits(step, batch)
+                self._set_grads(grads)
+            return loss
 
     def _replay(self, captured: _Captured, batch: Batch) -> Tensor:
-        for place, x in zip(captured.batch[1:], batch[1:], strict=True):
+        for place, x in zip(captured.inputs, batch[1:], strict=True):
             place.copy_(x)
         captured.graph.replay()
         self._set_grads(captured.grads)
         return captured.loss.clone()
 
-    def _run_and_capture(
-        self, step: Callable[[Batch], Tensor], batch: Batch, key: tuple[object, ...]
-    ) -> Tensor:
-        loss = step(batch)  # compiles kernels and makes Adam's state, which a capture cannot
-        grads = [parameter.grad for parameter in self._parameters]
-        own = Batch(batch.vectors, *(x.clone() for x in batch[1:]))
-        graph = torch.cuda.CUDAGraph()
+    def _capture_if_it_fits(
+        self, step: Callable[[Batch], Tensor], batch: Batch
+    ) -> _Captured | None:
+        """A capture can neither use nor free what torch has cached from the step before it."""
+        try:
+            return self._capture(step, batch)
+        except torch.OutOfMemoryError:
+            # Memory is short, so give the graphs' pool back, and run every shape without one.
+            self._captured.clear()
+            self._room = 0
+            return None
+
+    def _capture(self, step: Callable[[Batch], Tensor], batch: Batch) -> _Captured:
+        inputs, graph = [x.clone() for x in batch[1:]], torch.cuda.CUDAGraph()
         # Not `torch.cuda.graph`, which waits for the device and empties the allocator's cache.
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream), _no_collection():
             graph.capture_begin(self._pool, capture_error_mode="thread_local")
             try:
-                captured_loss = step(own)
+                loss = step(Batch(batch.vectors, *inputs))
             finally:
                 graph.capture_end()
         torch.cuda.current_stream().wait_stream(self._stream)
-        captured_grads = [parameter.grad for parameter in self._parameters]
-        self._captured[key] = _Captured(graph, own, captured_loss, captured_grads)
-        self._set_grads(grads)
-        return loss
+        return _Captured(graph, inputs, loss, [parameter.grad for parameter in self._parameters])
 
     def _set_grads(self, grads: list[Tensor | None]) -> None:
         for parameter, grad in zip(self._parameters, grads, strict=True):

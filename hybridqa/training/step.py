@@ -56,7 +56,9 @@ class TrainingStep:
             and isinstance(batch, Batch)
             and not torch.cuda.is_current_stream_capturing()
         ):
-            mode = self.model.training, torch.backends.cuda.matmul.fp32_precision
+            trained = tuple(parameter.requires_grad for parameter in self.parameters)
+            precision = torch.backends.cuda.matmul.fp32_precision
+            mode = self.model.training, trained, precision, self.max_grad_norm
             return self.graphs.run(self._update, batch, mode)
         return self._update(batch)
 

@@ -18,6 +18,7 @@ import triton.language as tl
 from torch import Tensor
 
 from hybridqa_kernels.numerics import (
+    OPTIONS,
     block,
     ceil_div,
     dot,
@@ -314,6 +315,7 @@ def _settings(value: Tensor, v: Tensor) -> dict[str, Any]:
         "TF32": uses_tf32(value.dtype),
         "num_warps": 4,
         "num_stages": 2,
+        **OPTIONS,
     }
 
 
@@ -350,7 +352,7 @@ def backward(
 
     mean = lse.new_empty(batch, n)
     _mean_weight_grads[(batch * ceil_div(n, 32),)](
-        grad, exact, query_lengths, mean, n, width, grad.stride(1), 32
+        grad, exact, query_lengths, mean, n, width, grad.stride(1), 32, **OPTIONS
     )
 
     programs, columns = batch * ceil_div(m, own_tile), _value_columns(value)
@@ -373,7 +375,7 @@ def backward(
         )
         out, columns = v.new_empty(batch, words, a), block(a, most=32)
         _collect[programs, ceil_div(a, columns)](
-            totals, lengths, out, grad_v, words, shares, a, own_tile, columns
+            totals, lengths, out, grad_v, words, shares, a, own_tile, columns, **OPTIONS
         )
         return out
 

@@ -14,7 +14,16 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from hybridqa_kernels.numerics import block, ceil_div, dot, on_tensor_cores, sums, uses_tf32, widen
+from hybridqa_kernels.numerics import (
+    OPTIONS,
+    block,
+    ceil_div,
+    dot,
+    on_tensor_cores,
+    sums,
+    uses_tf32,
+    widen,
+)
 from hybridqa_kernels.rows import below, length_of, load_tile, my_tile, store_tile
 
 _SPAN = tl.constexpr(64)  # the passage words and the columns of a tile, in sums over the passage
@@ -370,6 +379,7 @@ def _settings(passage: Tensor) -> dict[str, Any]:
         "TF32": uses_tf32(passage.dtype),
         "num_warps": 4,
         "num_stages": 2,
+        **OPTIONS,
     }
 
 
@@ -381,7 +391,7 @@ def forward(
     grid = (batch * ceil_div(n, settings["ROWS"]), ceil_div(width, settings["COLUMNS"]))
     _attend_to_question[grid](passage, question, lengths, tuple(saved), out, n, m, **settings)
     grid = (batch, ceil_div(width, _NARROW.value))
-    _attend_to_passage[grid](passage, lengths, tuple(saved), out, n, m, width)
+    _attend_to_passage[grid](passage, lengths, tuple(saved), out, n, m, width, **OPTIONS)
 
 
 def backward(
@@ -399,7 +409,9 @@ def backward(
     grad_passage, grad_question = (x.new_empty(x.shape) for x in (passage, question))
     shared = passage, question, lengths, tuple(saved), grad, (grad_c, mean, grad_best)
 
-    _c_grads[batch, ceil_div(width, _NARROW.value)](passage, grad, lengths[0], grad_c, n, width)
+    _c_grads[batch, ceil_div(width, _NARROW.value)](
+        passage, grad, lengths[0], grad_c, n, width, **OPTIONS
+    )
     _row_grads[(tiles,)](*shared, n, m, **settings)
     _passage_grads[tiles, chunks](*shared, out, grad_passage, n, m, **settings)
     tiles = batch * ceil_div(m, settings["WORDS"])

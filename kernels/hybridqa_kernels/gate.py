@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from hybridqa_kernels.numerics import block, ceil_div, sigmoid, widen
+from hybridqa_kernels.numerics import OPTIONS, block, ceil_div, sigmoid, widen
 from hybridqa_kernels.rows import length_of, load_tile, my_tile, store_tile
 
 _ROWS = 16
@@ -46,7 +46,7 @@ def _launch(x: Tensor, *others: Tensor | None) -> None:
     batch, n, width = x.shape
     columns = block(width, most=128)
     _gate[batch * ceil_div(n, _ROWS), ceil_div(width, columns)](
-        x, *others, n, width, _ROWS, columns
+        x, *others, n, width, _ROWS, columns, **OPTIONS
     )
 
 

@@ -5,6 +5,8 @@ import triton
 import triton.language as tl
 
 INTERPRETED: bool = triton.knobs.runtime.interpret
+# For every launch. Triton 3.9 warns without it, and later versions stop fusing multiply-adds.
+OPTIONS = {"enable_fp_fusion": True}
 _HAS_PTX = tl.constexpr(not INTERPRETED)
 
 

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from hybridqa_kernels.numerics import block, ceil_div
+from hybridqa_kernels.numerics import OPTIONS, block, ceil_div
 
 WORD_TILE = 64  # `transpose_real` pads the words to a multiple of this
 _WORD_TILE = tl.constexpr(WORD_TILE)
@@ -100,7 +100,9 @@ def _launch_copy(x: Tensor, lengths: Tensor, out: Tensor, transpose: bool) -> Te
     columns = block(width, most=64)
     grid = (batch * ceil_div(words, WORD_TILE), ceil_div(width, columns))
     out_stride = 0 if transpose else out.stride(1)
-    _copy_real[grid](x, out, lengths, words, width, x.stride(1), out_stride, columns, transpose)
+    _copy_real[grid](
+        x, out, lengths, words, width, x.stride(1), out_stride, columns, transpose, **OPTIONS
+    )
     return out
 
 

@@ -32,6 +32,8 @@ CARDS = {
     "sm_80": Card(80, 108, 163 * 1024),
     "sm_86": Card(86, 82, 99 * 1024),
     "sm_90": Card(90, 132, 227 * 1024),
+    "sm_100": Card(100, 148, 227 * 1024),
+    "sm_120": Card(120, 170, 99 * 1024),
     "sm_86_few": Card(86, 14, 99 * 1024),  # too few multiprocessors for a team
 }
 WIDTHS = {

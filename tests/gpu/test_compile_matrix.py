@@ -27,6 +27,8 @@ MATRIX = [
     ("sm_86", "tf32", "paper"),
     ("sm_86_few", "bfloat16", "odd"),
     ("sm_90", "tf32", "odd"),
+    ("sm_100", "float16", "paper"),
+    ("sm_120", "float16", "small"),
 ]
 
 

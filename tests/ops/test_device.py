@@ -181,3 +181,9 @@ def test_a_device_that_is_not_the_current_one(case):
     if torch.cuda.device_count() < 2:
         pytest.skip("needs two GPUs")
     case.check(sample(case).to("cuda:1"))
+
+
+@pytest.mark.parametrize("width", [16, 32, 64])
+@cases([CUDA], ["additive_attention", "bidaf_attention"], (BF16,))
+def test_each_narrow_tensor_core_tile(case, width):
+    case.check(case.sample(ragged(5, 150), ragged(5, 70, 1), TINY._replace(passage=width)))

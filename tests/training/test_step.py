@@ -7,7 +7,6 @@ from hybridqa.data.synthetic import random_batch
 from hybridqa.models.config import PRESETS, NetworkConfig
 from hybridqa.models.hybrid import HybridNetwork
 from hybridqa.ops._accuracy import without_cudnn
-from hybridqa.training.graphs import StepGraphs
 from hybridqa.training.step import PRECISIONS, TrainingStep
 
 
@@ -69,7 +68,7 @@ def losses_and_weights(backend, precision="fp32", graphs=4):
         size, words = (5, 3)[index % 7 == 6], (9, 40, 32, 21, 33)[index % 5]
         batch = random_batch(size, words, 3 + index % 4, ragged=True, seed=index)
         losses.append(step(batch._replace(vectors=vectors).to("cuda")))
-    assert not step.graphs or len(step.graphs._captured) == graphs
+    assert not step.graphs or sum(map(bool, step.graphs._captured.values())) == graphs
     return torch.stack(losses), torch.cat([x.detach().flatten() for x in step.parameters])
 
 
@@ -84,6 +83,19 @@ def test_replayed_fused_steps_follow_the_reference():
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_replaying_gives_the_bits_of_running(precision, monkeypatch):
     replayed = losses_and_weights("fast", precision)
-    monkeypatch.setattr(StepGraphs, "_replay", None)
-    monkeypatch.setattr(StepGraphs, "_run_and_capture", lambda _, step, batch, key: step(batch))
+    monkeypatch.setattr("hybridqa.training.graphs._MOST_GRAPHS", 0)
     torch.testing.assert_close(losses_and_weights("fast", precision, 0), replayed, atol=0, rtol=0)
+
+
+@pytest.mark.gpu
+def test_a_capture_that_runs_out_of_memory_changes_no_result(monkeypatch):
+    wanted, loss = losses_and_weights("fast"), HybridNetwork.loss
+
+    def short_of_memory(network, batch):
+        found = loss(network, batch)
+        if torch.cuda.is_current_stream_capturing() and batch.passage.shape[1] == 64:
+            torch.empty(2**42, device="cuda")
+        return found
+
+    monkeypatch.setattr(HybridNetwork, "loss", short_of_memory)
+    torch.testing.assert_close(losses_and_weights("fast", graphs=0), wanted, atol=0, rtol=0)

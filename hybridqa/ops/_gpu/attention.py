@@ -35,7 +35,9 @@ def _attention(inputs: _inputs.AdditiveAttention, results: Sequence[Tensor], sav
     from hybridqa_kernels import additive_attention as kernels
 
     with device_of(inputs.v):
-        kernels.forward(_attention_operands(inputs._make(map(dense, inputs))), *results)
+        kernels.forward(
+            _attention_operands(_inputs.AdditiveAttention(*map(dense, inputs))), *results
+        )
 
 
 def _attention_backward(
@@ -44,7 +46,7 @@ def _attention_backward(
     from hybridqa_kernels import additive_attention as kernels
 
     with device_of(grad):
-        operands = _attention_operands(inputs._make(map(dense, inputs)))
+        operands = _attention_operands(_inputs.AdditiveAttention(*map(dense, inputs)))
         return list(kernels.backward(operands, results[1], results[2], dense(grad)))
 
 
@@ -93,7 +95,7 @@ def _matching(inputs: _Matching, results: Sequence[Tensor], save: bool) -> None:
     out, joined, logits, exact, lse = results
     if not save:
         joined, logits = torch.empty_like(out), torch.empty_like(out)
-    inputs, width = inputs._make(map(dense, inputs)), inputs.x.shape[2]
+    inputs, width = _Matching(*map(dense, inputs)), inputs.x.shape[2]
     with device_of(out):
         copy_real(inputs.x, inputs.lengths, joined[..., :width])
         operands = _attention_operands(_attention_over_itself(inputs, inputs.x))
@@ -108,7 +110,7 @@ def _matching_backward(inputs: _Matching, results: Sequence[Tensor], grad: Tenso
     from hybridqa_kernels.rows import flat
 
     _, joined, logits, exact, lse = results
-    inputs, width = inputs._make(map(dense, inputs)), inputs.x.shape[2]
+    inputs, width = _Matching(*map(dense, inputs)), inputs.x.shape[2]
     with device_of(grad):
         grad_joined, grad_logits = gate.backward(joined, logits, inputs.lengths, dense(grad))
         flat(grad_joined).addmm_(flat(grad_logits), inputs.w_gate)

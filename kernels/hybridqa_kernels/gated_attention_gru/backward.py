@@ -176,7 +176,10 @@ def gated_backward(
         for start in range(SHAPE.WORDS, words_now, SHAPE.WORDS):
             tile = load_question(question_ptrs, example, m, start, words, SHAPE, False)
             more_alpha, more_slopes = _recompute(tile[0], query, v, lse, words - start, SHAPE)
-            grad_alpha = _weight_grads(tile, grad_c, grad_gate_p, grad_gate_c)
+            # Always 1, but it stops the compiler from keeping the first tile's broadcast copies of
+            # these vectors alive for this rare loop, which would spill registers.
+            one = tl.minimum(start, 1)
+            grad_alpha = _weight_grads(tile, grad_c * one, grad_gate_p * one, grad_gate_c * one)
             alpha, weighted = alpha + more_alpha, weighted + more_alpha * grad_alpha
             slopes, sloped = slopes + more_slopes, sloped + more_slopes * grad_alpha[None, :]
         if not SHAPE.ROOMY:

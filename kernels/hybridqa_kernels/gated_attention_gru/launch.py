@@ -98,7 +98,6 @@ def forward(
         m,
         sizes,
         num_warps=warps,
-        num_stages=1,
     )
 
 
@@ -133,7 +132,6 @@ def backward(
         m,
         sizes,
         num_warps=warps,
-        num_stages=1,
     )
     grad_cell, grad_x, grad_gate, grad_query = map(flat, per_step)
     x, operand = flat(saved.x), flat(saved.operand)

@@ -1,15 +1,16 @@
 """Products of one example's matrix with a vector.
 
-Each tile of a matrix's rows is packed as `[summed / GROUP, kept, GROUP]`, where a group is 16 bytes. Loads are then
-wide and coalesced, and each thread gets whole results, with no shuffles. A product either combines
-the matrix's rows (pooling the question) or takes a dot product with each row (scoring its words).
+Each tile of a matrix's rows is packed as `[summed / GROUP, kept, GROUP]`, where a group is 16
+bytes. Loads are then wide and coalesced, and each thread gets whole results, with no shuffles. A
+product either combines the rows (pooling the question) or takes a dot product with each (scoring
+its words).
 """
 
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from hybridqa_kernels.numerics import block, ceil_div, widen
+from hybridqa_kernels.numerics import OPTIONS, block, ceil_div, widen
 from hybridqa_kernels.rows import WORD_TILE, length_of, load_tile, my_tile, padded
 
 _PACKED_ROWS = tl.constexpr(WORD_TILE)
@@ -54,7 +55,16 @@ def pack(x: Tensor, lengths: Tensor | None, rows: int, to_combine: bool) -> Tens
     out = x.new_empty(batch, tiles * WORD_TILE * ceil_div(width, group) * group)
     grid = (batch * tiles, ceil_div(width, columns))
     _pack[grid](
-        x, out, lengths, count, width, x.stride(1), columns, 0 if to_combine else rows, to_combine
+        x,
+        out,
+        lengths,
+        count,
+        width,
+        x.stride(1),
+        columns,
+        0 if to_combine else rows,
+        to_combine,
+        **OPTIONS,
     )
     return out
 

@@ -20,7 +20,15 @@ import triton.language as tl
 from torch import Tensor
 
 from hybridqa_kernels.gated_attention_gru.shape import one_a_thread
-from hybridqa_kernels.numerics import INTERPRETED, block, ceil_div, sum_dtype, sums, uses_tf32
+from hybridqa_kernels.numerics import (
+    INTERPRETED,
+    OPTIONS,
+    block,
+    ceil_div,
+    sum_dtype,
+    sums,
+    uses_tf32,
+)
 from hybridqa_kernels.rows import below
 
 EXAMPLES = 16  # the narrowest operand of a tensor-core product
@@ -207,7 +215,7 @@ def capacity(device: torch.device) -> tuple[int, int]:
     """How many programs are sure to run at once, and the shared memory that each may have."""
     if INTERPRETED:
         return 1, 0
-    card = torch.cuda.get_device_properties(device)
+    card: Any = torch.cuda.get_device_properties(device)
     return card.multi_processor_count, card.shared_memory_per_block_optin
 
 
@@ -252,6 +260,7 @@ def launch(kernel: Any, weights: Tensor, batch: int, *arguments: Any, **options:
     results = weights.new_empty(batch, product.SPLITS, product.OUTPUTS, dtype=sum_dtype(dtype))
     counters = weights.new_zeros(teams, _COUNTER_STRIDE.value, dtype=torch.int32)
     buffers = weights, operands, results, counters
+    options |= {**OPTIONS, "num_stages": 1}  # no load may be moved ahead of a barrier
     if members == 1:
         kernel[(batch,)](buffers, 0, batch, product, *arguments, **options)
         return

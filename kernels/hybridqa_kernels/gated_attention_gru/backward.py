@@ -137,7 +137,7 @@ def gated_backward(
     grad_h = sums((S_BLOCK,), v_ptr)
     row, real = position(example, n, length, length - 1, SHAPE)
     cell = _load_cell(saved_ptrs, grad_ptr, row, real, SHAPE)
-    for step in tl.range(steps, disable_licm=SHAPE.NOLICM):
+    for step in tl.range(steps, disable_licm=True):  # hoisted addresses would spill registers
         row, real = position(example, n, length, length - 1 - step, SHAPE)
         grad_cell, grad_h = _cell_grads(cell, grad_h)
         store_quarters(product_ptrs[1] + example * PRODUCT.INPUTS, grad_cell, real, S)

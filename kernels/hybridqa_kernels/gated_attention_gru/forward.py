@@ -121,9 +121,8 @@ def gated_forward(
     h = sums((S_BLOCK,), v_ptr)
     row, real = position(example, n, length, 0, SHAPE)
     passage = _load_passage(passage_ptrs, row, real, SHAPE)
-    for step in tl.range(
-        steps + 1, disable_licm=SHAPE.NOLICM
-    ):  # ends the word before, then starts this one
+    # A round ends the word before, then starts this one. Hoisted addresses would spill registers.
+    for step in tl.range(steps + 1, disable_licm=True):
         last_row, last_real = position(example, n, length, step - 1, SHAPE)
         row, real = position(example, n, length, step, SHAPE)
         words_now = tl.where(real, words, 0)

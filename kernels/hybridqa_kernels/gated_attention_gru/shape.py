@@ -25,7 +25,6 @@ class Shape(NamedTuple):
     A_TILE: int  # rows of w_state in one tile
     WORDS: int  # question words in one tile
     ROOMY: bool  # a thread has the registers to hold a tile of each for long
-    NOLICM: bool
     HALF: bool
     REVERSE: bool
 
@@ -45,7 +44,7 @@ def plan(passage: Tensor, question: Tensor, w_state: Tensor, reverse: bool) -> t
     words = rows_that_fit(p_block + 2 * q_block, registers=48, most=32)
     roomy = a_tile * s_block * size <= 4 * 32 * threads
     blocks = p_block, q_block, s_block, block(a)
-    return Shape(p, q, s, a, *blocks, a_tile, words, roomy, True, size == 2, reverse), threads // 32
+    return Shape(p, q, s, a, *blocks, a_tile, words, roomy, size == 2, reverse), threads // 32
 
 
 @triton.jit

@@ -34,7 +34,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     options = metafunc.config.option
-    for name, cases in (("timed", plan.timed_cases), ("weighed", plan.memory_cases)):
+    plans = {"timed": plan.timed_cases, "threaded": plan.thread_cases, "weighed": plan.memory_cases}
+    for name, cases in plans.items():
         if name in metafunc.fixturenames:
             metafunc.parametrize(name, cases(options.device, options.suite), ids=str)
 

@@ -88,19 +88,17 @@ def implementations(device: str, suite: str, shape: Shape, subject: str) -> list
 
 def timed_cases(device: str, suite: str) -> list[Case]:
     """Cases that are compared stand together, so that the machine has little time to drift."""
-    cases = [
+    return [
         Case(shape, subject, implementation)
         for shape in shapes(device, suite)
         for subject in SUBJECTS
         for implementation in implementations(device, suite, shape, subject)
     ]
-    if device == "cpu":
-        cases += [
-            Case(THREADS_SHAPE, subject, FUSED, threads)
-            for subject in (*LAYERS, "network")
-            for threads in (1, 2)
-        ]
-    return cases
+
+
+def thread_cases(device: str, suite: str) -> list[Case]:
+    subjects = (*LAYERS, "network") if device == "cpu" else ()
+    return [Case(THREADS_SHAPE, subject, FUSED) for subject in subjects]
 
 
 def memory_cases(device: str, suite: str) -> list[Case]:

@@ -2,6 +2,8 @@
 
 import gc
 import importlib
+import itertools
+import statistics
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +18,7 @@ from hybridqa.ops._samples import PRESETS
 from hybridqa.training.allocator import keep_freed_memory
 
 MAX_ROUNDS = 500
+THREAD_ROUNDS = 15
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -49,8 +52,6 @@ def test_time(benchmark: Any, timed: Case, results: Results, options: Any) -> No
         pytest.skip("HYBRIDQA_DATA names no folder with train-v1.1.json and glove.6B.100d")
     workload = workloads.build(timed, device)
     assert workloads.faults(timed, workload, device) == []
-    if timed.threads:
-        torch.set_num_threads(timed.threads)
 
     def one_round() -> None:
         workload.run()
@@ -73,6 +74,25 @@ def test_time(benchmark: Any, timed: Case, results: Results, options: Any) -> No
     )
     work = work * (3 if shape.backward else 1) // steps
     results.timings[timed] = Timing(stats.median / steps, stats.iqr / steps, stats.rounds, work)
+
+
+def test_threads(benchmark: Any, threaded: Case, results: Results) -> None:
+    """One and two threads take turns, since a shared machine's speed drifts within seconds."""
+    workload, counts = workloads.build(threaded, "cpu"), itertools.cycle((1, 2))
+    assert workloads.faults(threaded, workload, "cpu") == []
+    benchmark.pedantic(
+        workload.run,
+        setup=lambda: torch.set_num_threads(next(counts)),
+        rounds=2 * THREAD_ROUNDS,
+        warmup_rounds=2,
+    )
+    if benchmark.stats is None:
+        return
+    for threads in (1, 2):
+        low, median, high = statistics.quantiles(benchmark.stats.stats.data[threads - 1 :: 2])
+        results.timings[threaded._replace(threads=threads)] = Timing(
+            median, high - low, THREAD_ROUNDS, 0
+        )
 
 
 def test_memory(weighed: Case, results: Results, options: Any) -> None:

@@ -21,7 +21,8 @@ def made_up_run(device, suite="standard"):
     machine = {"device": device, "suite": suite, "date": "2000-01-01", "dtype": "float32"}
     machine |= {"cpu": "Some(R) CPU", "threads": 2, "instruction_set": "avx2", "gpu": "Some GPU"}
     results = Results(machine | {"versions": {"torch": "2.11"}}, {"torch.mm": 1e9})
-    for case in plan.timed_cases(device, suite):
+    threaded = [x._replace(threads=n) for x in plan.thread_cases(device, suite) for n in (1, 2)]
+    for case in plan.timed_cases(device, suite) + threaded:
         ms = {FUSED: 1 + (case.threads == 1), plan.FUSED_GRAPH: 0.5, EAGER: 6}
         seconds = ms.get(case.implementation, 3) / 1000
         results.timings[case] = Timing(seconds, round(seconds / 10, 9), 5, 250_000)

@@ -3,7 +3,8 @@ VENV ?= .venv
 PYTHON := $(VENV)/bin/python
 NATIVE := $(shell find csrc -type f)
 FORMATTED := $(shell find csrc tests bench -regex '.*\.\(c\|cpp\|h\|cu\|cuh\)')
-PYTEST := $(PYTHON) -m pytest -q -n 2 --dist loadfile
+# Two workers share the cores, so their idle threads must not spin.
+PYTEST := OMP_WAIT_POLICY=PASSIVE $(PYTHON) -m pytest -q -n 2 --dist loadfile
 
 .PHONY: demo test test-full lint format bench bench-report gpu-check
 
@@ -21,7 +22,7 @@ lint: $(VENV)/.installed
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
-	$(VENV)/bin/clang-format --dry-run --Werror $(FORMATTED)
+	@$(VENV)/bin/clang-format --dry-run --Werror $(FORMATTED)
 
 format: $(VENV)/.installed
 	$(PYTHON) -m ruff check --fix --select I .

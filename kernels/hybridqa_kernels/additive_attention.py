@@ -324,9 +324,9 @@ def _value_columns(value: Tensor) -> int:
     return block(value.shape[2], most={2: 256, 4: 128, 8: 64}[value.dtype.itemsize])
 
 
-def _shares(programs: int, tiles: int) -> int:
-    """How many programs divide a loop over `tiles`, so that a large GPU has work."""
-    return max(1, min(8, tiles, 512 // programs))
+def _shares(batch: int, own_tiles: int, other_tiles: int) -> int:
+    """How many programs share a tile of the shorter side, so that a large GPU has work."""
+    return max(1, min(8, other_tiles // own_tiles, 512 // (batch * own_tiles)))
 
 
 def forward(operands: Operands, out: Tensor, exact: Tensor, lse: Tensor) -> None:
@@ -356,7 +356,7 @@ def backward(
     )
 
     programs, columns = batch * ceil_div(m, own_tile), _value_columns(value)
-    shares = _shares(programs, ceil_div(n, other_tile))
+    shares = _shares(batch, programs // batch, ceil_div(n, other_tile))
     parts = lse.new_empty(batch, shares, m, width)
     tensors = query, key, grad, v, query_lengths, key_lengths, lse, parts
     _value_grads[programs, ceil_div(width, columns), shares](
@@ -367,7 +367,7 @@ def backward(
     def score_grads(own: tuple[Any, ...], other: tuple[Any, ...], grad_v: Tensor | None) -> Tensor:
         transposed, _, lengths, words, _ = own
         programs, owns_keys = batch * ceil_div(words, own_tile), grad_v is not None
-        shares = _shares(programs, ceil_div(other[3], other_tile))
+        shares = _shares(batch, programs // batch, ceil_div(other[3], other_tile))
         totals = lse.new_zeros(batch, shares, 1 + owns_keys, *transposed.shape[1:])
         depth = block(width, most=64 if on_tensor_cores(value.dtype) else 16)
         _score_grads[programs, 1, shares](

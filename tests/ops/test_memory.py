@@ -1,5 +1,6 @@
 """Nothing is saved without gradients, and memory is linear in length."""
 
+import gc
 from itertools import accumulate
 
 import pytest
@@ -53,8 +54,13 @@ def peak_bytes(case, words):
         before = torch.cuda.memory_allocated()
         call.results(case.backend)
         return torch.cuda.max_memory_allocated() - before
-    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
-        call.results(case.backend)
+    gc.collect()
+    gc.disable()  # the interpreter leaves tensors in cycles, which would be freed at random times
+    try:
+        with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+            call.results(case.backend)
+    finally:
+        gc.enable()
     events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
     return max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
 

@@ -80,9 +80,7 @@ def implementations(device: str, suite: str, shape: Shape, subject: str) -> list
     if subject == "bigru" and shape.words:  # one bidirectional call is right without padding only
         found += [CUDNN, CUDNN_FP16] if device == "cuda" else [TORCH_GRU]
     if device == "cuda" and (shape.words or subject != "network"):  # a graph has one shape
-        found.append(EAGER_GRAPH)
-    if device == "cuda" and not (subject == "network" and shape.backward):  # it has its own
-        found.append(FUSED_GRAPH)
+        found += [EAGER_GRAPH, FUSED_GRAPH]
     return found
 
 

@@ -88,7 +88,7 @@ def _network(case: Case, backend: str, device: str, dtype: torch.dtype) -> Workl
         network.eval()
         function = _graphed(case, partial(once, new_step()))  # a graph would remember the mode
         if backend == "fast" and device == "cuda":
-            function()  # it captures its own graph, and a replay is what is timed
+            function()  # it may capture its own graph, and then a replay is what is timed
         loss, *grads = function()
         network.train()
         return {"output": loss.clone(), "the weights": torch.cat([x.flatten() for x in grads])}

@@ -29,9 +29,9 @@ void launch(void (*kernel)(Parameters...), int64_t blocks, int threads, size_t s
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "a kernel launch");
 }
 
-template <class Tile>
+template <class T, class Tile>
 Layout plan(int hidden) {
-  constexpr int kStep = Tile::kStep;
+  constexpr int kStep = Tile::kLanes * Chunk<T>::kSize;
   const int chunks = std::max(+Tile::kHeld, (hidden + kStep - 1) / kStep);
   return {(hidden * Tile::kLanes + 31) / 32 * 32, chunks, 0, chunks * kStep};
 }
@@ -41,7 +41,7 @@ void run(bool backward, const BiGRUArgs& args, int device, cudaStream_t stream) 
   int limit = 0;
   check(cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
         "reading the shared memory limit");
-  Layout layout = plan<Tile>(args.hidden);
+  Layout layout = plan<T, Tile>(args.hidden);
   const int vector_bytes = (backward ? 6 : 2) * layout.span * sizeof(Sum<T>);
   const int chunk_bytes = 3 * layout.threads * sizeof(uint4);
   layout.shared = std::clamp((limit - vector_bytes) / chunk_bytes, 0, layout.chunks - Tile::kHeld);
@@ -60,14 +60,12 @@ void run(bool backward, const BiGRUArgs& args, int device, cudaStream_t stream) 
 template <class T, class Visitor>
 void with_tiling(int hidden, Visitor visit) {
   if constexpr (sizeof(T) < 8) {
-    using Narrow =
-        Tiling<std::conditional_t<sizeof(T) == 2, TensorProduct<T>, ScalarProduct<T, 4>>, 4, 64, 4>;
-    using Wide = Tiling<std::conditional_t<sizeof(T) == 2, TensorProduct<T>, ScalarProduct<T, 2>>,
-                        5, 256, 1>;
+    using Narrow = Tiling<4, sizeof(T), 64, 4>;
+    using Wide = Tiling<2, 6, 256, 1>;
     if (hidden <= Narrow::kMaxHidden) return visit(T(), Narrow());
     if (hidden <= Wide::kMaxHidden) return visit(T(), Wide());
   }
-  visit(T(), Tiling<ScalarProduct<T, 1>, 0, kMaxHidden, 1>());
+  visit(T(), Tiling<1, 0, kMaxHidden, 1>());
 }
 
 template <class Visitor>
@@ -92,8 +90,8 @@ void with_types(DType dtype, int hidden, Visitor visit) {
 
 size_t packed_bytes(DType dtype, int hidden) {
   size_t bytes = 0;
-  with_types(dtype, hidden, [&](auto, auto tiling) {
-    const Layout layout = plan<decltype(tiling)>(hidden);
+  with_types(dtype, hidden, [&](auto number, auto tiling) {
+    const Layout layout = plan<decltype(number), decltype(tiling)>(hidden);
     bytes = sizeof(uint4) * 6 * layout.chunks * layout.threads;
   });
   return bytes;

@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(Tile::kMaxThreads, 1)
   if (walk.length == 0) return;
 
   // Threads past the last unit repeat its loads, join the shuffles and barriers, and write nothing.
-  const bool writes = Tile::leads() && Tile::unit() < hidden;
+  const bool writes = Tile::lane() == 0 && Tile::unit() < hidden;
   const int unit = Tile::unit() < hidden ? Tile::unit() : hidden - 1;
   const T* bias_ih =
       static_cast<const T*>(walk.direction ? args.bias_ih[1] : args.bias_ih[0]) + unit;
@@ -104,12 +104,12 @@ __global__ void __launch_bounds__(Tile::kMaxThreads, 1)
 
       S sums[3];
       matrix.multiply(vectors + step % 2 * layout.span, 0, sums);
-      const S r = logistic(input_r + Tile::total(sums[0]));
-      const S z = logistic(input_z + Tile::total(sums[1]));
-      const S n_state = Tile::total(sums[2]) + bias_n_state;
+      const S r = logistic(input_r + matrix.total(sums[0]));
+      const S z = logistic(input_z + matrix.total(sums[1]));
+      const S n_state = matrix.total(sums[2]) + bias_n_state;
       const S candidate = squash(n_input + r * n_state), previous = h;
       h = candidate + z * (previous - candidate);
-      if (writes) Tile::put(vectors + (step + 1) % 2 * layout.span, unit, h);
+      if (writes) vectors[(step + 1) % 2 * layout.span + unit] = h;
       __syncthreads();
 
       if (writes) {
@@ -137,7 +137,7 @@ __global__ void __launch_bounds__(Tile::kMaxThreads, 1)
   walk.clear_padding(from_input, 3 * hidden);
   walk.clear_padding(from_state, 3 * hidden);
 
-  const bool writes = Tile::leads() && Tile::unit() < hidden;
+  const bool writes = Tile::lane() == 0 && Tile::unit() < hidden;
   const int unit = Tile::unit() < hidden ? Tile::unit() : hidden - 1;
   RecurrentMatrix<T, Tile> matrix(args.packed, walk.direction, layout, block_memory());
   S* const vectors = zeroed_vectors<T>(layout, 6);
@@ -170,9 +170,9 @@ __global__ void __launch_bounds__(Tile::kMaxThreads, 1)
       const S grad_n_state = grad_n * r;
       S* const vector = vectors + step % 2 * 3 * layout.span;
       if (writes) {
-        Tile::put(vector, unit, grad_r);
-        Tile::put(vector + layout.span, unit, grad_z);
-        Tile::put(vector + 2 * layout.span, unit, grad_n_state);
+        vector[unit] = grad_r;
+        vector[layout.span + unit] = grad_z;
+        vector[2 * layout.span + unit] = grad_n_state;
       }
       __syncthreads();
 
@@ -187,7 +187,7 @@ __global__ void __launch_bounds__(Tile::kMaxThreads, 1)
       total_r += grad_r, total_z += grad_z, total_n_input += grad_n, total_n_state += grad_n_state;
       S sums[3];
       matrix.multiply(vector, layout.span, sums);
-      grad_h = grad_h * z + Tile::total(sums[0] + sums[1] + sums[2]);
+      grad_h = grad_h * z + matrix.total(sums[0] + sums[1] + sums[2]);
     }
   }
 

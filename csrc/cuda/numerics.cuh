@@ -20,12 +20,21 @@ struct alignas(16) Chunk {
   T at[kSize];
 };
 
-template <class To, class From>
-__device__ __forceinline__ To bits_as(const From& from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(&to, &from, sizeof(to));
-  return to;
+template <class T>
+__device__ __forceinline__ void widen(uint4 bits, Sum<T> (&out)[Chunk<T>::kSize]) {
+  if constexpr (std::is_same_v<T, __nv_bfloat16>) {  // one instruction a number
+    const unsigned words[] = {bits.x, bits.y, bits.z, bits.w};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      out[2 * i] = __uint_as_float(words[i] << 16);
+      out[2 * i + 1] = __uint_as_float(words[i] & 0xffff0000u);
+    }
+  } else {
+    Chunk<T> chunk;
+    memcpy(&chunk, &bits, sizeof(chunk));
+#pragma unroll
+    for (int i = 0; i < Chunk<T>::kSize; ++i) out[i] = static_cast<Sum<T>>(chunk.at[i]);
+  }
 }
 
 __device__ __forceinline__ float logistic(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }

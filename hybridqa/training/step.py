@@ -1,5 +1,6 @@
 """One optimiser step, for any model with a `loss(batch)`. The loop and the benchmarks share it."""
 
+import os
 from typing import Any
 
 import torch
@@ -15,8 +16,9 @@ PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float
 class TrainingStep:
     """Forward, backward, clipping and Adam.
 
-    On a GPU a call never waits for the device, and the fused network's step is replayed from CUDA
-    graphs. Build it after the model has moved to its device, and restore state before calling it.
+    On a GPU a call never waits for the device, and with HYBRIDQA_CUDA_GRAPHS=1 the fused network's
+    step is replayed from CUDA graphs. Build it after the model has moved to its device, and restore
+    state before calling it.
     """
 
     def __init__(
@@ -40,7 +42,8 @@ class TrainingStep:
         )
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
         fused = getattr(model, "backend", "reference") != "reference"
-        self.graphs = StepGraphs(self.parameters) if on_gpu and fused else None
+        wanted = os.environ.get("HYBRIDQA_CUDA_GRAPHS") == "1"
+        self.graphs = StepGraphs(self.parameters) if on_gpu and fused and wanted else None
 
     def set_lr(self, lr: float) -> None:
         group = self.optimizer.param_groups[0]

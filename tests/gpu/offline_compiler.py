@@ -63,7 +63,7 @@ def compiling_for(card):
 
     with (
         mock.patch.object(triton.JITFunction, "run", compile_only),
-        mock.patch.object(team, "capacity", return_value=card[1:]),
+        mock.patch.object(team, "multiprocessors", return_value=card.multiprocessors),
         mock.patch.object(_dispatch, "route", route),
         mock.patch.object(_dispatch._reference, "bigru", stand_in_for_the_cell),
     ):

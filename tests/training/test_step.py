@@ -1,4 +1,6 @@
 import copy
+import os
+from unittest import mock
 
 import pytest
 import torch
@@ -61,7 +63,8 @@ def losses_and_weights(backend, precision="fp32", graphs=4):
     """Fifty steps with dropout and a falling rate, on shapes that come round again."""
     torch.manual_seed(0)
     model = HybridNetwork(PRESETS["small"], backend).cuda()
-    step = TrainingStep(model, precision=precision)
+    with mock.patch.dict(os.environ, HYBRIDQA_CUDA_GRAPHS="1"):
+        step = TrainingStep(model, precision=precision)
     vectors, losses = random_batch(1, 1, 1).vectors.cuda(), []
     for index in range(50):
         step.set_lr(1e-3 * (1 - index / 50))

@@ -1,7 +1,7 @@
 """Additive attention, self-matching's gated input and BiDAF, on their Triton kernels."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,18 +11,16 @@ from hybridqa.ops import _inputs
 from hybridqa.ops._gpu.tensors import dense, device_of, kept
 from hybridqa.ops._library import fused_op
 
-if TYPE_CHECKING:
-    from hybridqa_kernels.additive_attention import Operands
 
-
-def _attention_operands(inputs: _inputs.AdditiveAttention) -> "Operands":
-    from hybridqa_kernels.additive_attention import Operands
+def _attention_operands(
+    inputs: _inputs.AdditiveAttention,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     from hybridqa_kernels.numerics import sum_dtype
     from hybridqa_kernels.rows import transpose_real
 
     query = transpose_real(inputs.query, inputs.query_lengths, sum_dtype(inputs.v.dtype))
     key = transpose_real(inputs.key, inputs.key_lengths, query.dtype)
-    return Operands(query, key, *inputs[2:])
+    return query, key, inputs.value, inputs.v, inputs.query_lengths, inputs.key_lengths
 
 
 def _allocate_attention(inputs: _inputs.AdditiveAttention, save: bool) -> list[Tensor]:
@@ -36,7 +34,7 @@ def _attention(inputs: _inputs.AdditiveAttention, results: Sequence[Tensor], sav
 
     with device_of(inputs.v):
         kernels.forward(
-            _attention_operands(_inputs.AdditiveAttention(*map(dense, inputs))), *results
+            *_attention_operands(_inputs.AdditiveAttention(*map(dense, inputs))), *results
         )
 
 
@@ -45,9 +43,13 @@ def _attention_backward(
 ) -> list[Tensor]:
     from hybridqa_kernels import additive_attention as kernels
 
+    grad_query, grad_key = (x.new_empty(x.shape) for x in (inputs.query, inputs.key))
     with device_of(grad):
         operands = _attention_operands(_inputs.AdditiveAttention(*map(dense, inputs)))
-        return list(kernels.backward(operands, results[1], results[2], dense(grad)))
+        rest = kernels.backward(
+            *operands, results[1], results[2], dense(grad), grad_query, grad_key
+        )
+    return [grad_query, grad_key, *rest]
 
 
 additive_attention = fused_op(
@@ -99,7 +101,7 @@ def _matching(inputs: _Matching, results: Sequence[Tensor], save: bool) -> None:
     with device_of(out):
         copy_real(inputs.x, inputs.lengths, joined[..., :width])
         operands = _attention_operands(_attention_over_itself(inputs, inputs.x))
-        kernels.forward(operands, joined[..., width:], exact, lse)
+        kernels.forward(*operands, joined[..., width:], exact, lse)
         torch.mm(flat(joined), inputs.w_gate.T, out=flat(logits))
         gate.forward(joined, logits, inputs.lengths, out)
 
@@ -110,13 +112,14 @@ def _matching_backward(inputs: _Matching, results: Sequence[Tensor], grad: Tenso
     from hybridqa_kernels.rows import flat
 
     _, joined, logits, exact, lse = results
-    inputs, width = _Matching(*map(dense, inputs)), inputs.x.shape[2]
+    inputs, (batch, n, width) = _Matching(*map(dense, inputs)), inputs.x.shape
+    grad_query, grad_key = (grad.new_empty(batch, n, inputs.v.shape[0]) for _ in range(2))
     with device_of(grad):
         grad_joined, grad_logits = gate.backward(joined, logits, inputs.lengths, dense(grad))
         flat(grad_joined).addmm_(flat(grad_logits), inputs.w_gate)
         operands = _attention_operands(_attention_over_itself(inputs, inputs.x))
         grad_c = grad_joined[..., width:]
-        grad_query, grad_key, grad_x, grad_v = kernels.backward(operands, exact, lse, grad_c)
+        grad_x, grad_v = kernels.backward(*operands, exact, lse, grad_c, grad_query, grad_key)
     grad_x += grad_joined[..., :width]
     flat(grad_x).addmm_(flat(grad_query), inputs.w_query).addmm_(flat(grad_key), inputs.w_key)
     x = flat(joined)[:, :width]  # unlike the input, this copy has zeros for padding

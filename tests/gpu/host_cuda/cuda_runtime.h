@@ -3,6 +3,7 @@
 #pragma once
 
 #include <barrier>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -16,15 +17,13 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __syncthreads() host_cuda::synchronise(__LINE__)
+#define __uint_as_float(bits) std::bit_cast<float>(bits)
 #define __expf(x) std::exp(x)
 #define __fdividef(a, b) ((a) / (b))
 
 struct dim3 {
   explicit dim3(unsigned size = 1) : x(size) {}
   unsigned x;
-};
-struct alignas(8) uint2 {
-  unsigned x, y;
 };
 struct alignas(16) uint4 {
   unsigned x, y, z, w;

@@ -15,26 +15,6 @@ namespace hybridqa::gpu {
 
 uint4* block_memory() { return host_cuda::shared.data(); }
 
-// The fragments are those of "Matrix Fragments for mma.m16n8k16" in the PTX manual.
-template <class T>
-void warp_mma(float (&c)[4], uint4 a, uint2 b) {
-  struct Fragments {
-    T a[8], b[4];
-  } mine, all[32];
-  std::memcpy(mine.a, &a, sizeof(a));
-  std::memcpy(mine.b, &b, sizeof(b));
-  host_cuda::gather(mine, all);
-  const int lane = threadIdx.x % 32;
-  for (int i = 0; i < 4; ++i) {
-    const int row = lane / 4 + i / 2 * 8, column = lane % 4 * 2 + i % 2;
-    for (int k = 0; k < 16; ++k) {
-      const T left = all[row % 8 * 4 + k % 8 / 2].a[k / 8 * 4 + row / 8 * 2 + k % 2];
-      const T right = all[column * 4 + k % 8 / 2].b[k / 8 * 2 + k % 2];
-      c[i] += float(left) * float(right);
-    }
-  }
-}
-
 }  // namespace hybridqa::gpu
 
 int main(int count, char** words) {

@@ -22,6 +22,7 @@ from hybridqa_kernels.numerics import (
     ceil_div,
     dot,
     on_tensor_cores,
+    short_of_registers,
     sum_dtype,
     sums,
     tanh,
@@ -261,7 +262,7 @@ def _settings(value: Tensor, v: Tensor) -> dict[str, Any]:
     return {
         "A": v.shape[0],
         "D": value.shape[2],
-        "OWN": 64 if fast else 32,
+        "OWN": 64 if fast and not short_of_registers() else 32,
         "OTHER": 32,
         "HALF": value.dtype.itemsize == 2,
         "TF32": uses_tf32(value.dtype),

@@ -20,6 +20,7 @@ from hybridqa_kernels.numerics import (
     ceil_div,
     dot,
     on_tensor_cores,
+    short_of_registers,
     sums,
     uses_tf32,
     widen,
@@ -372,7 +373,7 @@ def _settings(passage: Tensor) -> dict[str, Any]:
     width, fast = passage.shape[2], on_tensor_cores(passage.dtype)
     return {
         "D": width,
-        "ROWS": 64 if fast else 16,
+        "ROWS": (32 if short_of_registers() else 64) if fast else 16,
         "WORDS": 32 if fast else 16,
         "COLUMNS": block(width, most=64),
         "DEPTH": block(width, most=64 if fast else 16),

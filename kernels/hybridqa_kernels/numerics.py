@@ -24,6 +24,11 @@ def on_tensor_cores(dtype: torch.dtype) -> bool:
     return dtype.itemsize == 2 or uses_tf32(dtype)
 
 
+def short_of_registers() -> bool:
+    """Hopper multiplies from shared memory. Other cards load operands, so need smaller tiles."""
+    return not INTERPRETED and triton.runtime.driver.active.get_current_target().arch != 90
+
+
 def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 

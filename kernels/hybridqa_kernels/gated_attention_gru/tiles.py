@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from hybridqa_kernels.numerics import block, widen
+from hybridqa_kernels.numerics import block, short_of_registers, widen
 from hybridqa_kernels.rows import below, padded
 
 
@@ -34,7 +34,9 @@ def plan(passage: Tensor, question: Tensor, w_state: Tensor, reverse: bool) -> t
     per_word = p_block + 2 * q_block + 2 * a_block
     narrow = (32 * per_word + a_block * s_block) * size <= 40960
     words = 32 if narrow else block(65536 // (per_word * size) // 2 + 1, least=2, most=32)
-    a_tile = block(32768 // (s_block * size), least=1, most=a_block)
+    a_tile = block(
+        (16384 if short_of_registers() else 32768) // (s_block * size), least=1, most=a_block
+    )
     shape = Shape(p, q, s, a, *blocks, a_tile, words, size == 2, reverse)
     return shape, 4 if max(p_block, q_block, s_block) <= 128 else 8
 

@@ -320,8 +320,8 @@ def backward(
     key_tiles = batch * ceil_div(m, settings["OWN"])
 
     mean = lse.new_empty(batch, n)
-    _mean_weight_grads[(batch * ceil_div(n, 32),)](
-        grad, exact, query_lengths, mean, n, width, grad.stride(1), 32, **OPTIONS
+    _mean_weight_grads[(batch * ceil_div(n, 16),)](
+        grad, exact, query_lengths, mean, n, width, grad.stride(1), 16, **OPTIONS
     )
 
     grad_value, columns = value.new_empty(batch, m, width), _value_columns(value)
@@ -335,6 +335,8 @@ def backward(
     keys = key, value, key_lengths, m, value.stride(1)
     columns = block(v.shape[0], most=64)
     depth = block(width, most=64 if on_tensor_cores(value.dtype) else 16)
+    if columns > 32:  # the wider totals leave no registers for loading ahead
+        settings["num_stages"] = 1
     for own, other, out in ((keys, queries, grad_key), (queries, keys, grad_query)):
         if out is not None:
             grid = (batch * ceil_div(out.shape[1], settings["OWN"]), ceil_div(v.shape[0], columns))

@@ -335,7 +335,7 @@ def backward(
     keys = key, value, key_lengths, m, value.stride(1)
     columns = block(v.shape[0], most=64)
     depth = block(width, most=64 if on_tensor_cores(value.dtype) else 16)
-    if columns > 32:  # the wider totals leave no registers for loading ahead
+    if columns > 32 and settings["OWN"] > 32:  # totals this large leave no registers to load ahead
         settings["num_stages"] = 1
     for own, other, out in ((keys, queries, grad_key), (queries, keys, grad_query)):
         if out is not None:

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 from itertools import product
 from pathlib import Path
 
@@ -36,7 +37,7 @@ MATRIX = [
     ("card", "precision", "widths"),
     [pytest.param(*x, marks=[] if x == QUICK else pytest.mark.slow) for x in MATRIX],
 )
-def test_every_kernel_compiles_and_fits(card, precision, widths, capsys):
+def test_every_kernel_compiles_and_fits(card, precision, widths):
     done = subprocess.run(
         [sys.executable, "-m", "tests.gpu.offline_compiler", card, precision, widths],
         cwd=Path(__file__).parents[2],
@@ -54,5 +55,5 @@ def test_every_kernel_compiles_and_fits(card, precision, widths, capsys):
     if precision == "bfloat16" and widths in ("small", "paper"):
         assert spills == []
     elif spills:
-        with capsys.disabled():
-            print(f"\n{card} {precision} {widths} spills, in bytes a thread: {', '.join(spills)}")
+        report = f"{card} {precision} {widths} spills, in bytes a thread: {', '.join(spills)}"
+        warnings.warn(report, stacklevel=1)  # unlike a print, it gets out of an xdist worker

@@ -73,7 +73,8 @@ class _Matching(NamedTuple):
     lengths: Tensor
 
 
-def _attention_over_itself(inputs: _Matching, x: Tensor) -> _inputs.AdditiveAttention:
+def _attention_over_itself(inputs: _Matching) -> _inputs.AdditiveAttention:
+    x = inputs.x
     query, key = linear(x, inputs.w_query), linear(x, inputs.w_key)
     return _inputs.AdditiveAttention(query, key, x, inputs.v, inputs.lengths, inputs.lengths)
 
@@ -100,7 +101,7 @@ def _matching(inputs: _Matching, results: Sequence[Tensor], save: bool) -> None:
     inputs, width = _Matching(*map(dense, inputs)), inputs.x.shape[2]
     with device_of(out):
         copy_real(inputs.x, inputs.lengths, joined[..., :width])
-        operands = _attention_operands(_attention_over_itself(inputs, inputs.x))
+        operands = _attention_operands(_attention_over_itself(inputs))
         kernels.forward(*operands, joined[..., width:], exact, lse)
         torch.mm(flat(joined), inputs.w_gate.T, out=flat(logits))
         gate.forward(joined, logits, inputs.lengths, out)
@@ -117,7 +118,7 @@ def _matching_backward(inputs: _Matching, results: Sequence[Tensor], grad: Tenso
     with device_of(grad):
         grad_joined, grad_logits = gate.backward(joined, logits, inputs.lengths, dense(grad))
         flat(grad_joined).addmm_(flat(grad_logits), inputs.w_gate)
-        operands = _attention_operands(_attention_over_itself(inputs, inputs.x))
+        operands = _attention_operands(_attention_over_itself(inputs))
         grad_c = grad_joined[..., width:]
         grad_x, grad_v = kernels.backward(*operands, exact, lse, grad_c, grad_query, grad_key)
     grad_x += grad_joined[..., :width]

@@ -13,6 +13,7 @@ from hybridqa.data.vocabulary import Lexicon
 
 _ENDING = re.compile(r"(?<=[^\W\d]{3})(?:ations?|ions?|ing|ie[sd]|ers?|e[sd]?|ly|s|y)$")
 _STEM_LETTERS = 6
+LOWER_CASE = 1  # the column that numbers it
 
 
 def spelling_table(words: list[str]) -> Tensor:

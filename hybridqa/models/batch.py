@@ -10,7 +10,11 @@ PADDING, UNKNOWN, START, END = range(len(MARKS))
 
 
 class Batch(NamedTuple):
-    """For the reader. Every batch of a data set shares the two tables, first and last."""
+    """For the reader. Every batch of a data set shares the two tables, first and last.
+
+    If there are k more passages than answers, the last k are rivals: each holds no answer to its
+    question, which is that of one of the first k, in order.
+    """
 
     vectors: Tensor  # [words, E], frozen
     passage: Tensor  # [B, n], rows of the tables

@@ -40,6 +40,10 @@ class NetworkConfig:
     two_way_feeds: Literal["output", "self-attention"] = "output"
     output: Literal["pointer", "independent"] = "pointer"
     heads: int = 4  # of multi-head attention, wherever it is used
+    project_vectors: bool = False
+    align_words: bool = False
+    residual: bool = False  # around self-attention
+    modelling_layer: bool = False
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -49,6 +53,8 @@ class NetworkConfig:
         two_way_first = self.two_way_feeds == "self-attention"
         if two_way_first and "none" in (self.two_way_attention, self.self_attention):
             raise ValueError("two_way_feeds self-attention needs both of those attentions")
+        if self.residual and self.self_attention == "none":
+            raise ValueError("residual goes around self_attention, which is none")
         if self.question_attention == "none" and not two_way_first:
             raise ValueError("question_attention none needs two_way_feeds self-attention")
 
@@ -81,7 +87,15 @@ _SELF_MATCHING = replace(_POINTER, output="independent")
 PRESETS = {
     "small": _SMALL,
     "paper": NetworkConfig(hidden_size=200, attention_size=40),
-    "best": replace(_SMALL, word_flags=True),
+    "best": replace(
+        _SMALL,
+        word_flags=True,
+        project_vectors=True,
+        align_words=True,
+        two_way_feeds="self-attention",
+        residual=True,
+        modelling_layer=True,
+    ),
     # The paper's ablation, each step adding to the one before; `small` is its last.
     "baseline": replace(_SELF_MATCHING, self_attention="none"),
     "self-matching": _SELF_MATCHING,

@@ -6,13 +6,13 @@ Every variant is a value of the config, which chooses the layer for each of the 
 import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
-from torch.nn.functional import cross_entropy, embedding
+from torch.nn.functional import cross_entropy, pad
 
 from hybridqa import nn
 from hybridqa.models import variants
 from hybridqa.models.batch import Batch
 from hybridqa.models.config import NetworkConfig
-from hybridqa.models.word_flags import FLAGS, word_flags
+from hybridqa.models.word_inputs import WordInputs
 from hybridqa.nn._dropout import dropout
 from hybridqa.nn._parameters import weight
 
@@ -27,6 +27,7 @@ class HybridNetwork(Module):
         super().__init__()
         self.config, self.backend = config, backend
         size = 2 * config.hidden_size
+        self.words = WordInputs(config)
         self.encoder = self._encoder(size)
         self.gated, width = self._question_attention(size)
         gated = self.gated if isinstance(self.gated, nn.GatedAttentionGRU) else None
@@ -38,38 +39,50 @@ class HybridNetwork(Module):
         self.self_matching = self._self_attention(size, v, w_gate)
         narrowed = self.self_matching is not None and width != size
         self.narrow = torch.nn.Linear(width, size, bias=False) if narrowed else None
-        self.pointer = self._output((size if narrowed else width) + beside, size, v)
+        width = size if narrowed else width
+        self.modelling = None
+        if config.modelling_layer:
+            self.modelling, beside = variants.Modelling(width + beside, size, backend), size
+        self.pointer = self._output(width + beside, size, v)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Start and end logits, each `[B, n]`."""
         rate = self.config.dropout if self.training else 0.0
         lengths = batch.passage_lengths, batch.question_lengths
-        flags = word_flags(batch) if self.config.word_flags else (None, None)
-        p = self._encode(embedding(batch.passage, batch.vectors), flags[0], lengths[0], rate)
-        q = self._encode(embedding(batch.question, batch.vectors), flags[1], lengths[1], rate)
+        words = zip(self.words(batch, rate), lengths, strict=True)
+        p, q = (dropout(self.encoder(*text), rate=rate) for text in words)
         main = [self.gated(p, q, *lengths)] if self.gated else []
         beside = [self.bidaf(p, q, *lengths)] if self.bidaf else []
         if self.config.two_way_feeds == "self-attention":
             main, beside = main + beside, []
         if self.self_matching:
             v = dropout(*main, rate=rate)
-            main = [self.self_matching(self.narrow(v) if self.narrow else v, lengths[0])]
+            v = self.narrow(v) if self.narrow else v
+            h = self.self_matching(v, lengths[0])
+            main = [h + v if self.config.residual else h]
+        if self.modelling:
+            beside = [self.modelling(dropout(*main, *beside, rate=rate), lengths[0])]
         return self.pointer(dropout(*main, *beside, rate=rate), q, *lengths)
 
     def loss(self, batch: Batch) -> Tensor:
-        """The start's cross-entropy plus the end's, averaged over the batch."""
-        logits = torch.stack(self(batch), dim=1)
+        """The start's cross-entropy plus the end's, averaged over the answers.
+
+        One softmax spans a passage and its rival, as it does the windows of a long context.
+        """
+        logits, count = torch.stack(self(batch), dim=1), len(batch.answers)
+        if len(logits) > count:
+            missing, lowest = 2 * count - len(logits), torch.finfo(logits.dtype).min
+            rivals = pad(logits[count:], (0, 0, 0, 0, 0, missing), value=lowest)
+            logits = torch.cat([logits[:count], rivals], dim=2)
         return 2 * cross_entropy(logits.flatten(0, 1), batch.answers.flatten())
 
-    def _encode(self, words: Tensor, flags: Tensor | None, lengths: Tensor, rate: float) -> Tensor:
-        words = dropout(words, rate=rate)
-        if flags is not None:
-            words = torch.cat([words, flags.to(words.dtype)], dim=-1)
-        return dropout(self.encoder(words, lengths), rate=rate)
+    def matrices(self) -> list[Tensor]:
+        """Those that suit Muon: not the pointer's cell, which gets one input from each example."""
+        named = self.named_parameters()
+        return [x for name, x in named if x.dim() == 2 and not name.startswith("pointer.gru.")]
 
     def _encoder(self, size: int) -> Module:
-        config = self.config
-        inputs = config.vector_size + FLAGS * config.word_flags
+        config, inputs = self.config, self.words.size
         if config.encoder == "transformer":
             return variants.WordTransformer(inputs, size, config.heads, config.dropout)
         return nn.BiGRU(inputs, config.hidden_size, backend=self.backend)

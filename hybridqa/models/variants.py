@@ -1,4 +1,4 @@
-"""Layers that can stand in for one of the hybrid network's, and are called as that one is."""
+"""Layers that can join the hybrid network, or stand in for one of its own and be called like it."""
 
 import torch
 from torch import Tensor
@@ -111,6 +111,18 @@ def _after_sentinel(sentinel: Tensor, x: Tensor, lengths: Tensor) -> tuple[Tenso
     """Attention ignores order, so the sentinel can stand first, where padding does not move it."""
     bias = pad(softmax_bias(real_positions(x, lengths), x.dtype), (1, 0))
     return torch.cat([sentinel.to(x.dtype).expand(len(x), 1, -1), x], dim=1), bias
+
+
+class Modelling(Module):
+    """BiDAF's modelling layer: a BiGRU over all that the attentions give, first narrowed."""
+
+    def __init__(self, input_size: int, size: int, backend: str) -> None:
+        super().__init__()
+        self.narrow = Linear(input_size, size, bias=False)
+        self.gru = nn.BiGRU(size, size // 2, backend=backend)
+
+    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+        return self.gru(self.narrow(x), lengths)
 
 
 class IndependentHeads(Module):

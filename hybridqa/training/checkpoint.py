@@ -37,6 +37,8 @@ def save(path: Path, step: TrainingStep, position: Position) -> None:
         tensors[f"model/{name}"] = parameter
         for moment, value in step.optimizer.state.get(parameter, {}).items():
             tensors[f"adam.{moment}/{name}"] = value
+        if parameter in step.muon.momenta:
+            tensors[f"muon/{name}"] = step.muon.momenta[parameter]
     state = {
         "format_version": folder.FORMAT_VERSION,
         "position": asdict(position),
@@ -57,7 +59,7 @@ def restore(
         }
         folder.load_weights(step.model, weights, path)
         if any(key.startswith("adam.") for key in tensors):
-            _restore_adam(step, tensors)
+            _restore_moments(step, tensors)
         if state["scaler"]:
             step.scaler.load_state_dict(state["scaler"])
         torch.set_rng_state(tensors["random/cpu"].clone())
@@ -66,8 +68,11 @@ def restore(
         return Position(**state["position"])
 
 
-def _restore_adam(step: TrainingStep, tensors: dict[str, Tensor]) -> None:
+def _restore_moments(step: TrainingStep, tensors: dict[str, Tensor]) -> None:
     for name, parameter in step.model.named_parameters():
+        if parameter in step.muon.momenta:
+            step.muon.momenta[parameter].copy_(tensors[f"muon/{name}"].view_as(parameter))
+            continue
         moments = {moment: tensors[f"adam.{moment}/{name}"] for moment in _MOMENTS}
         if [x.shape for x in moments.values()] != [(), parameter.shape, parameter.shape]:
             raise ValueError(f"Adam's state for {name} has the wrong shape")

@@ -43,6 +43,7 @@ class Loop:
             precision=settings.precision,
             lr=settings.lr,
             max_grad_norm=settings.MAX_GRAD_NORM,
+            optimizer=getattr(settings, "optimizer", "adam"),
         )
         self.path = path = folder / checkpoint.CHECKPOINT
         stored = world.from_leader(lambda: read_tensors(path) if path.exists() else None)
@@ -93,7 +94,8 @@ class Loop:
             key = np.random.SeedSequence([self.settings.seed, done, world.rank])
             torch.manual_seed(int(key.generate_state(1)[0]))
         self.step.set_lr(self.settings.lr_at(done, self.total))
-        self._unread_losses.append(self.step(self.task.batch(examples), weight))
+        batch = self.task.batch(examples, done / self.total)
+        self._unread_losses.append(self.step(batch, weight))
         self.position.step += 1
         self._bar.advance()
 

@@ -78,8 +78,8 @@ class QuestionAnswering:
             raise InputError(f"{settings.train} has no question to train on. {reasons}")
         self.lengths = self.data.lengths
 
-    def batch(self, examples: list[int]) -> Batch:
-        return self.data.batch(examples)
+    def batch(self, examples: list[int], progress: float) -> Batch:
+        return self.data.batch(examples, self.settings.crop_at(progress), self.settings.rivals)
 
     def terms(self, examples: list[int]) -> int:
         return len(examples)

@@ -11,7 +11,13 @@ from hybridqa.models.config import PRESETS
 from hybridqa.training.step import PRECISIONS
 
 DEFAULT_EPOCHS = 10
-_PRESET_RATES = {"best": 2e-3}
+_CROPPED_SHARE = 0.8  # of a run's steps, the first
+_BEST_RECIPE = {
+    "vectors": "hf:sentence-transformers/all-MiniLM-L6-v2",
+    "optimizer": "muon",
+    "lr": 4e-3,
+    "crop": 56,
+}
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class ReaderSettings(Settings):
     KIND = "reader"
     COMMAND = "hybridqa train"
     FILES = ("train", "dev", "vectors")
-    FIXED_ON_RESUME = ("preset", *Settings.FIXED_ON_RESUME)
+    FIXED_ON_RESUME = ("preset", "optimizer", "crop", "rivals", *Settings.FIXED_ON_RESUME)
     FINAL_LR_SHARE = 0.01  # the paper's decay, from 1e-3 to 1e-5
     MAX_GRAD_NORM = 5.0
 
@@ -90,17 +96,28 @@ class ReaderSettings(Settings):
     vectors: str | None = None
     preset: str = "small"
     backend: str = "auto"
+    optimizer: str = "adam"
+    crop: int = 0  # the words that a passage is cut to for most of the run; 0 cuts none
+    rivals: float = 0.0  # the share of questions that also get a passage without their answer
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_choice("preset", list(PRESETS))
         self._check_choice("backend", ["auto", "fast", "reference"])
+        self._check_choice("optimizer", ["adam", "muon"])
+        if type(self.crop) is not int or self.crop < 0:
+            raise InputError(f"--crop must be a whole number of words, or 0, not {self.crop!r}")
+        if type(self.rivals) not in (int, float) or not 0 <= self.rivals <= 1:
+            raise InputError(f"--rivals must be from 0 to 1, not {self.rivals!r}")
+
+    def crop_at(self, progress: float) -> int:
+        return self.crop if progress < _CROPPED_SHARE else 0
 
     @classmethod
     def defaults_for(cls, options: dict[str, Any]) -> dict[str, Any]:
         if "init" in options and "preset" in options:
             raise InputError("--init takes its network from that model, so leave out --preset")
-        return {"lr": _PRESET_RATES.get(str(options.get("preset")), cls.lr)}
+        return _BEST_RECIPE if options.get("preset") == "best" else {}
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from hybridqa.models.batch import Batch
 from hybridqa.training.allocator import keep_freed_memory
 from hybridqa.training.graphs import StepGraphs
+from hybridqa.training.muon import Muon
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # Not cuDNN's attention, which builds a plan for each new shape, as nearly every batch has.
@@ -29,7 +30,7 @@ class _Loss(torch.nn.Module):
 
 
 class TrainingStep:
-    """Forward, backward, clipping and Adam.
+    """Forward, backward, clipping and Adam. With `"muon"`, Muon updates the model's `matrices()`.
 
     On a GPU a call never waits for the device, and with HYBRIDQA_CUDA_GRAPHS=1 the fused network's
     step is replayed from CUDA graphs. Build it after the model has moved to its device, and restore
@@ -37,7 +38,13 @@ class TrainingStep:
     """
 
     def __init__(
-        self, model: Any, *, precision: str = "fp32", lr: float = 1e-3, max_grad_norm: float = 5.0
+        self,
+        model: Any,
+        *,
+        precision: str = "fp32",
+        lr: float = 1e-3,
+        max_grad_norm: float = 5.0,
+        optimizer: str = "adam",
     ) -> None:
         if precision not in PRECISIONS:
             raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
@@ -56,6 +63,7 @@ class TrainingStep:
             fused=True,
             capturable=on_gpu,
         )
+        self.muon = Muon(model.matrices() if optimizer == "muon" else ())
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
         fused = getattr(model, "backend", "reference") != "reference"
         wanted = os.environ.get("HYBRIDQA_CUDA_GRAPHS") == "1"
@@ -101,7 +109,10 @@ class TrainingStep:
             loss = loss * weight
         self.scaler.scale(loss).backward()
         self.scaler.unscale_(self.optimizer)
-        torch.nn.utils.clip_grad_norm_(self.parameters, self.max_grad_norm, foreach=True)
+        norm = torch.nn.utils.clip_grad_norm_(self.parameters, self.max_grad_norm, foreach=True)
+        if self.muon.momenta:
+            finite = norm.isfinite() if self.scaler.is_enabled() else None
+            self.muon.step(self.optimizer.param_groups[0]["lr"], finite)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         return loss.detach()

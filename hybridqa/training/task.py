@@ -34,7 +34,8 @@ class Task(Protocol):
     lengths: Tensor  # of each example; like lengths are batched together
     dev_measure: Measure | None
 
-    def batch(self, examples: list[int]) -> Any: ...
+    def batch(self, examples: list[int], progress: float) -> Any:
+        """`progress` is the share of the run's steps that are done."""
 
     def terms(self, examples: list[int]) -> int:
         """How many terms the loss of these examples is the mean of."""

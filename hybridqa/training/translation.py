@@ -55,7 +55,7 @@ class Translation:
         start_from(self.model, origin)
         self.model.to(self.device)
 
-    def batch(self, examples: list[int]) -> PairBatch:
+    def batch(self, examples: list[int], progress: float) -> PairBatch:
         return self.data.batch(examples).to(self.device)
 
     def terms(self, examples: list[int]) -> int:

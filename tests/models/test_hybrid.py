@@ -99,3 +99,15 @@ def test_the_network_compiles_whole_and_once_for_all_lengths(compiler, device):
         torch.testing.assert_close(
             torch.autograd.grad(loss, weights), torch.autograd.grad(expected, weights)
         )
+
+
+def test_one_softmax_spans_a_passage_and_its_rival():
+    torch.manual_seed(0)
+    model = HybridNetwork(NetworkConfig(4, 3, dropout=0))
+    batch = random_batch(5, 9, 3, ragged=True)
+    logits, terms = torch.stack(model(batch), dim=1), []
+    for i, rows in enumerate([[0, 3], [1, 4], [2]]):
+        joint = torch.cat(list(logits[rows]), dim=1).log_softmax(dim=1)
+        terms.append(-joint[[0, 1], batch.answers[i]].sum())
+    found = model.loss(batch._replace(answers=batch.answers[:3]))
+    torch.testing.assert_close(found, torch.stack(terms).mean())

@@ -16,6 +16,7 @@ from hybridqa.models.hybrid import HybridNetwork
 from hybridqa.models.variants import Coattention
 from hybridqa.models.word_flags import word_flags
 from hybridqa.training.graphs import _padded
+from hybridqa.training.settings import ReaderSettings
 from hybridqa.training.step import TrainingStep
 from tests.helpers import FORMAT1, variant_folder
 
@@ -40,7 +41,8 @@ def test_no_two_presets_are_alike():
 @pytest.mark.parametrize("name", NAMES)
 def test_it_overfits_a_few_examples(name):
     model, examples = network(name), batch()
-    step = TrainingStep(model, lr=0.004)
+    optimizer = ReaderSettings.defaults_for({"preset": name}).get("optimizer", "adam")
+    step = TrainingStep(model, lr=0.004, optimizer=optimizer)
     assert any(step(examples) < 0.15 for _ in range(600))
     assert torch.equal(torch.stack(model(examples), dim=1).argmax(dim=2), examples.answers)
 

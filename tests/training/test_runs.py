@@ -59,6 +59,17 @@ class TestTinyRuns:
         assert [rates[1], rates[8], rates[15]] == pytest.approx([1e-3, 0.505e-3, 1e-5])
         assert list(logged(tmp_path, "first_answer_f1")) == [5, 7, 10, 14, 15]
 
+    def test_the_last_fifth_of_a_cropped_run_reads_whole_passages(self, tmp_path, monkeypatch):
+        words, step = [], TrainingStep.__call__
+
+        def noting(self, batch, weight):
+            words.append(batch.passage.shape[1])
+            return step(self, batch, weight)
+
+        monkeypatch.setattr(TrainingStep, "__call__", noting)
+        train(tmp_path, **OPTIONS, crop=8)
+        assert [count == 8 for count in words] == [True] * 12 + [False] * 3
+
     def test_the_model_is_the_best_and_the_checkpoint_the_latest(self, tmp_path, monkeypatch):
         seen, scores = [], iter([10.0, 30.0, 20.0])
 
@@ -74,21 +85,22 @@ class TestTinyRuns:
         assert torch.equal(latest["model/gated.v"], seen[2])
 
     @pytest.mark.parametrize(
-        ("owner", "name", "number", "precision"),
+        ("owner", "name", "number", "more"),
         [
-            (TrainingStep, "__call__", 7, "fp32"),
-            (TrainingStep, "__call__", 7, "fp16"),
-            (QuestionAnswering, "dev_scores", 1, "fp32"),
-            (QuestionAnswering, "dev_scores", 3, "fp32"),
+            (TrainingStep, "__call__", 7, {}),
+            (TrainingStep, "__call__", 7, {"precision": "fp16"}),
+            (TrainingStep, "__call__", 7, {"optimizer": "muon", "crop": 8, "rivals": 0.5}),
+            (QuestionAnswering, "dev_scores", 1, {}),
+            (QuestionAnswering, "dev_scores", 3, {}),
         ],
     )
     def test_a_signal_saves_and_resuming_changes_no_bit(
-        self, tmp_path, monkeypatch, owner, name, number, precision
+        self, tmp_path, monkeypatch, owner, name, number, more
     ):
-        train(tmp_path / "whole", **OPTIONS, precision=precision)
+        train(tmp_path / "whole", **OPTIONS, **more)
         before_call(monkeypatch, owner, name, number, lambda *_: signal.raise_signal(signal.SIGINT))
         with pytest.raises(Stopped):
-            train(tmp_path / "parts", **OPTIONS, precision=precision)
+            train(tmp_path / "parts", **OPTIONS, **more)
         assert max(logged(tmp_path / "parts", "loss")) in (5, 7, 15)
         train(tmp_path / "parts", resume=True)
         assert contents(tmp_path / "parts") == contents(tmp_path / "whole")
@@ -135,6 +147,7 @@ class TestTinyRuns:
         for options, message in [
             (OPTIONS, "already holds a run"),
             ({"resume": True, "batch_size": 3}, "began with --batch-size 10"),
+            ({"resume": True, "optimizer": "muon"}, "began with --optimizer adam"),
             ({"resume": True, "train": DATA["dev"]}, "differs from the --train file"),
             ({"resume": True, "vectors": "missing.txt"}, "cannot read"),
             ({"resume": True, "max_steps": 2}, "past the 2 asked for"),

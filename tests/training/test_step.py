@@ -17,6 +17,20 @@ def network(dropout=0.0):
     return HybridNetwork(NetworkConfig(16, 16, dropout=dropout), "fast")
 
 
+def gpu_step(preset, backend, precision):
+    torch.manual_seed(0)
+    model = HybridNetwork(PRESETS[preset], backend).cuda()
+    return TrainingStep(
+        model, precision=precision, optimizer="muon" if preset == "best" else "adam"
+    )
+
+
+def batch_for(preset, *shape, seed):
+    """For `best`, the last passage is a rival."""
+    batch = random_batch(*shape, ragged=True, seed=seed)
+    return batch._replace(answers=batch.answers[:-1]) if preset == "best" else batch
+
+
 def test_a_step_is_clipped_adam():
     ours, batch = network().double(), random_batch(4, 9, 3, ragged=True)
     batch = batch._replace(vectors=batch.vectors.double())
@@ -46,9 +60,9 @@ def test_a_batch_is_overfitted_in_each_precision(precision, device):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", PRECISIONS)
-def test_a_step_never_waits_for_the_gpu(precision):
-    step = TrainingStep(network(0.15).cuda(), precision=precision)
-    batch = random_batch(4, 9, 3, ragged=True)
+@pytest.mark.parametrize("preset", ["small", "best"])
+def test_a_step_never_waits_for_the_gpu(precision, preset):
+    step, batch = gpu_step(preset, "fast", precision), batch_for(preset, 4, 9, 3, seed=0)
     step(batch.to("cuda"))
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -59,17 +73,15 @@ def test_a_step_never_waits_for_the_gpu(precision):
     assert loss.isfinite()
 
 
-def losses_and_weights(backend, precision="fp32", graphs=4):
+def losses_and_weights(backend, precision="fp32", graphs=4, preset="small"):
     """Fifty steps with dropout and a falling rate, on shapes that come round again."""
-    torch.manual_seed(0)
-    model = HybridNetwork(PRESETS["small"], backend).cuda()
     with mock.patch.dict(os.environ, HYBRIDQA_CUDA_GRAPHS="1"):
-        step = TrainingStep(model, precision=precision)
+        step = gpu_step(preset, backend, precision)
     vectors, losses = random_batch(1, 1, 1).vectors.cuda(), []
     for index in range(50):
         step.set_lr(1e-3 * (1 - index / 50))
         size, words = (5, 3)[index % 7 == 6], (9, 40, 32, 21, 33)[index % 5]
-        batch = random_batch(size, words, 3 + index % 4, ragged=True, seed=index)
+        batch = batch_for(preset, size, words, 3 + index % 4, seed=index)
         losses.append(step(batch._replace(vectors=vectors).to("cuda")))
     assert not step.graphs or sum(map(bool, step.graphs._captured.values())) == graphs
     return torch.stack(losses), torch.cat([x.detach().flatten() for x in step.parameters])
@@ -84,10 +96,12 @@ def test_replayed_fused_steps_follow_the_reference():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", PRECISIONS)
-def test_replaying_gives_the_bits_of_running(precision, monkeypatch):
-    replayed = losses_and_weights("fast", precision)
+@pytest.mark.parametrize("preset", ["small", "best"])
+def test_replaying_gives_the_bits_of_running(precision, preset, monkeypatch):
+    replayed = losses_and_weights("fast", precision, preset=preset)
     monkeypatch.setattr("hybridqa.training.graphs._MOST_GRAPHS", 0)
-    torch.testing.assert_close(losses_and_weights("fast", precision, 0), replayed, atol=0, rtol=0)
+    ran = losses_and_weights("fast", precision, 0, preset)
+    torch.testing.assert_close(ran, replayed, atol=0, rtol=0)
 
 
 @pytest.mark.gpu

@@ -1,0 +1,67 @@
+import copy
+from dataclasses import replace
+
+import pytest
+import torch
+
+from hybridqa.data.synthetic import random_batch
+from hybridqa.models.config import PRESETS
+from hybridqa.models.hybrid import HybridNetwork
+from hybridqa.training.muon import Muon, orthogonalised
+from hybridqa.training.step import TrainingStep
+
+
+@pytest.mark.parametrize("shape", [(6, 20), (20, 6), (1, 5)])
+def test_singular_values_come_near_one_and_the_directions_stay(shape):
+    x = 1e-3 * torch.randn(shape, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    u, _, vt = torch.linalg.svd(x, full_matrices=False)
+    core = u.T @ orthogonalised(x) @ vt.T
+    torch.testing.assert_close(core, core.diag().diag())
+    assert 0.65 < core.diag().min() <= core.diag().max() < 1.25
+
+
+def test_a_gradient_of_zeros_gives_no_direction():
+    assert not orthogonalised(torch.zeros(3, 4)).any()
+
+
+def test_it_follows_torchs_muon():
+    torch.manual_seed(0)
+    start = torch.randn(12, 30)
+    ours, theirs = start.clone().requires_grad_(), start.clone().requires_grad_()
+    muon = Muon([ours])
+    wanted = torch.optim.Muon([theirs], lr=0.1, adjust_lr_fn="match_rms_adamw")
+    for _ in range(5):
+        ours.grad = torch.randn(12, 30)
+        theirs.grad = ours.grad.clone()
+        muon.step(0.1)
+        wanted.step()
+    assert (ours - theirs).norm() < 0.02 * (theirs - start).norm()  # theirs is in bfloat16
+
+
+def network():
+    torch.manual_seed(0)
+    return HybridNetwork(replace(PRESETS["best"], hidden_size=4, dropout=0), "fast")
+
+
+def test_each_weight_is_moved_by_one_of_the_two_optimisers():
+    model = network()
+    before, step = copy.deepcopy(model), TrainingStep(model, optimizer="muon")
+    step(random_batch(4, 9, 3, ragged=True))
+    assert step.muon.momenta
+    for old, new in zip(before.parameters(), model.parameters(), strict=True):
+        assert (new in step.muon.momenta) != (new in step.optimizer.state)
+        assert not torch.equal(old, new)
+
+
+@pytest.mark.parametrize("spoilt", ["gated.v", "narrow.weight"], ids=["adam", "muon"])
+def test_a_step_whose_scaled_gradient_overflows_changes_nothing(spoilt):
+    model, batch = network(), random_batch(4, 9, 3)
+    step = TrainingStep(model, optimizer="muon", precision="fp16")
+    step.scaler = torch.amp.GradScaler("cpu", init_scale=8)
+    step(batch)
+    state = [*model.parameters(), *step.muon.momenta.values()]
+    before = [x.detach().clone() for x in state]
+    model.get_parameter(spoilt).register_hook(lambda grad: grad * torch.inf)
+    step(batch)
+    assert step.scaler.get_scale() == 4
+    torch.testing.assert_close(state, before, atol=0, rtol=0)

@@ -114,7 +114,7 @@ setup(
         *find_packages("kernels", include=["hybridqa_kernels", "hybridqa_kernels.*"]),
     ],
     package_dir={"hybridqa": "hybridqa", "hybridqa_kernels": "kernels/hybridqa_kernels"},
-    package_data={"": ["py.typed", "*.pyi"]},
+    package_data={"": ["py.typed", "*.pyi"], "hybridqa": ["bundled/*"]},
     ext_modules=[Extension(CPU_MODULE, []), Extension(CUDA_MODULE, [], optional=True)],
     cmdclass={"build_ext": CMakeBuild},
 )

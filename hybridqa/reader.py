@@ -18,7 +18,7 @@ from hybridqa.models import decoding as rules
 from hybridqa.models.config import MAX_PASSAGE_WORDS, NetworkConfig
 from hybridqa.models.hybrid import HybridNetwork
 from hybridqa.models.placement import choose_device, place
-from hybridqa.models.reader_folder import load_model
+from hybridqa.models.reader_folder import BUNDLED, load_model
 
 __all__ = ["Reader"]
 
@@ -50,10 +50,14 @@ class Reader:
         device: torch.device | str | None = None,
         backend: str = "auto",
     ) -> "Reader":
-        """Opens a model folder. A list of folders is an ensemble that averages probabilities."""
-        folders = [path] if isinstance(path, str | os.PathLike) else list(path or ())
+        """Opens a model folder, or with none the bundled model, which reads English.
+
+        A list of folders is an ensemble that averages probabilities.
+        """
+        path = BUNDLED if path is None else path
+        folders = [path] if isinstance(path, str | os.PathLike) else list(path)
         if not folders:
-            raise InputError("no model was given: name the --out folder of a `hybridqa train` run")
+            raise InputError("the list of models is empty; give None for the bundled model")
         chosen = choose_device(device)
         models = (load_model(Path(folder).expanduser(), backend) for folder in folders)
         return cls([(place(network, chosen), vectors) for network, vectors in models])

@@ -60,7 +60,8 @@ def explain(
     context: _Context = None,
     context_file: _ContextFile = None,
     models: Annotated[
-        list[Path] | None, Option("--model", metavar="DIR", help="A run's --out folder.")
+        list[Path] | None,
+        Option("--model", metavar="DIR", help="A run's --out folder. [default: the bundled model]"),
     ] = None,
     out: Annotated[Path, Option(metavar="FILE", help="The picture: .png, .svg or .pdf.")] = Path(
         "explain.png"

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import hybridqa
-from hybridqa._errors import InputError
 
 if TYPE_CHECKING:
     from hybridqa.reader import Reader
@@ -14,7 +13,11 @@ if TYPE_CHECKING:
 Questions = Annotated[Path, Argument(metavar="FILE", help="Questions: JSON, JSONL, CSV, Parquet.")]
 Models = Annotated[
     list[Path] | None,
-    Option("--model", metavar="DIR", help="A run's --out folder. Repeat it for an ensemble."),
+    Option(
+        "--model",
+        metavar="DIR",
+        help="A run's --out folder. Repeat it for an ensemble. [default: the bundled model]",
+    ),
 ]
 Fast = Annotated[
     bool | None,
@@ -42,6 +45,4 @@ def backend_of(fast: bool | None) -> str:
 
 
 def load_reader(models: list[Path] | None, device: str | None, fast: bool | None) -> "Reader":
-    if not models:
-        raise InputError("give --model DIR, the --out folder of a `hybridqa train` run")
-    return hybridqa.Reader.load(models, device, backend_of(fast))
+    return hybridqa.Reader.load(models or None, device, backend_of(fast))

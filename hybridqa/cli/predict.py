@@ -60,8 +60,8 @@ def evaluate(
     device: options.Device = None,
 ) -> None:
     """Score answers by exact match and F1."""
-    if bool(predictions) == bool(models):
-        raise InputError("give either --predictions FILE or --model DIR")
+    if predictions and models:
+        raise InputError("give either --predictions FILE or --model DIR, not both")
     questions = read_questions(file)
     gold = questions.gold_answers()
     if errors:

@@ -49,20 +49,32 @@ def train(
     max_steps: MaxSteps = None,
     batch_size: Annotated[int | None, option("N", "For each process. [default: 32]")] = None,
     lr: Annotated[float | None, option("X", "The first learning rate. [default: 0.001]")] = None,
+    optimizer: Annotated[str | None, option("NAME", "adam or muon. [default: adam]")] = None,
+    crop: Annotated[
+        int | None, option("N", "Cut passages to N words for most of the run. [default: 0, off]")
+    ] = None,
+    rivals: Annotated[
+        float | None, option("X", "The share of questions given a wrong passage too. [default: 0]")
+    ] = None,
     precision: Precision = None,
     seed: Seed = None,
     device: Device = None,
     eval_every: EvalEvery = None,
     save_every: SaveEvery = None,
     resume: Resume = False,
-    init: Init = None,
+    init: Annotated[
+        str | None, option("DIR", "Fine-tune this model, which stays as it is; or `bundled`.")
+    ] = None,
 ) -> None:
-    """Train a model on a file of questions."""
+    """Train a model on a file of questions. `--preset best` has defaults of its own."""
     flags = dict(locals())
+    from hybridqa.models.reader_folder import BUNDLED
     from hybridqa.training import question_answering
     from hybridqa.training.settings import ReaderSettings
 
     flags["backend"] = None if flags.pop("fast") is None else backend_of(fast)
+    if init == "bundled" and not os.path.exists(init):
+        flags["init"] = str(BUNDLED)
     start(question_answering.train, ReaderSettings, NetworkConfig, flags, "runs/model", "F1")
 
 

@@ -3,7 +3,11 @@
 Stored models depend on the pooling: a change to it needs a new `format_version`.
 """
 
+import hashlib
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import safetensors
@@ -14,6 +18,7 @@ from torch.nn.functional import embedding_bag
 
 from hybridqa._errors import InputError
 from hybridqa._files import parse_json, read_bytes, read_text
+from hybridqa.data.hub import UnavailableError, hub_file
 from hybridqa.data.vocabulary import WordVectors
 
 _NORM = 5.5  # that of GloVe's 100d vectors, which the network's rates suit
@@ -63,12 +68,54 @@ class PieceTable(WordVectors):
         return [[] if self._unknown in pieces else pieces for pieces in found]
 
 
+class Pin(NamedTuple):
+    """One version of a hub model's vectors, as a model that holds no copy of them names it."""
+
+    name: str
+    revision: str
+    sha256: str  # of tokenizer.json, followed by the bytes of the table as it is stored
+
+
 def read_pieces(name: str) -> PieceTable:
     """`name` is a model on the hub, or a folder with its tokenizer.json and safetensors weights."""
-    tokenizer = _file(name, "tokenizer.json")
+    try:
+        return _scaled(name, *_files(name, None))
+    except UnavailableError as error:
+        raise InputError(f"{error}. hf:FOLDER reads a copy on disk") from None
+
+
+def read_pinned(pin: Pin) -> PieceTable:
+    """Asks the hub nothing once the files are in its cache."""
+    tokenizer, table = _files(pin.name, pin.revision)
+    if _checksum(tokenizer, table) != pin.sha256:
+        raise InputError(
+            f"hf:{pin.name} does not match the model's checksum: the copy in {tokenizer.parent} "
+            "is damaged, or of another version. Delete its files to download them again"
+        )
+    return _scaled(pin.name, tokenizer, table)
+
+
+def pin_of(name: str) -> Pin:
+    tokenizer, table = _files(name, None)
+    return Pin(name, tokenizer.parent.name, _checksum(tokenizer, table))
+
+
+def _checksum(tokenizer: Path, table: Tensor) -> str:
+    digest = hashlib.sha256(read_bytes(tokenizer))
+    digest.update(table.view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _files(name: str, revision: str | None) -> tuple[Path, Tensor]:
+    file = partial(hub_file, name, revision)
+    tokenizer = file("tokenizer.json")
     if tokenizer is None:
         raise InputError(f"hf:{name} has no tokenizer.json")
-    table = _input_embeddings(name).float()
+    return tokenizer, _input_embeddings(name, file)
+
+
+def _scaled(name: str, tokenizer: Path, table: Tensor) -> PieceTable:
+    table = table.float()
     table = table - table.mean(dim=0)
     table *= _NORM / table.norm(dim=1).mean()
     if not table.isfinite().all():
@@ -76,16 +123,16 @@ def read_pieces(name: str) -> PieceTable:
     return PieceTable(tokenizer, table, round(_NORM / table.shape[1] ** 0.5, 6))
 
 
-def _input_embeddings(name: str) -> Tensor:
-    path = _file(name, _WEIGHTS)
-    if path is None and (index := _file(name, f"{_WEIGHTS}.index.json")):
+def _input_embeddings(name: str, file: Callable[[str], Path | None]) -> Tensor:
+    path = file(_WEIGHTS)
+    if path is None and (index := file(f"{_WEIGHTS}.index.json")):
         shards = parse_json(index, read_bytes(index), "an index of shards").get("weight_map", {})
-        path = _file(name, shards[_table_name(name, list(shards))])
+        path = file(shards[_table_name(name, list(shards))])
     if path is None:
         raise InputError(f"hf:{name} has no {_WEIGHTS}; pickled weights are never opened")
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            return file.get_tensor(_table_name(name, list(file.keys())))
+        with safetensors.safe_open(path, "pt") as stored:
+            return stored.get_tensor(_table_name(name, list(stored.keys())))
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged ({error})") from None
 
@@ -96,21 +143,3 @@ def _table_name(name: str, keys: list[str]) -> str:
             if key.split(".")[-2:] == [wanted, "weight"]:
                 return key
     raise InputError(f"hf:{name} has no table of input embeddings that hybridqa knows by name")
-
-
-def _file(name: str, file: str) -> Path | None:
-    """None if the model has no such file."""
-    if name and (folder := Path(name).expanduser()).is_dir():
-        return folder / file if (folder / file).is_file() else None
-    import huggingface_hub
-    from huggingface_hub import errors
-
-    try:
-        return Path(huggingface_hub.hf_hub_download(name, file))
-    except errors.LocalEntryNotFoundError:
-        problem = "the hub cannot be reached or refuses, and the model is not in its cache"
-    except errors.EntryNotFoundError:
-        return None
-    except (errors.HfHubHTTPError, errors.HFValidationError):
-        problem = "the hub has no such model, or it needs a login"
-    raise InputError(f"cannot get hf:{name}: {problem}. hf:FOLDER reads a copy on disk")

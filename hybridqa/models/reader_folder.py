@@ -2,9 +2,11 @@
 
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from hybridqa._errors import InputError
 from hybridqa._files import parse_json, read_bytes, write_atomically, write_json
+from hybridqa.data.hub import UnavailableError
 from hybridqa.data.vocabulary import WordTable, WordVectors
 from hybridqa.models.config import NetworkConfig
 from hybridqa.models.folder import (
@@ -12,13 +14,18 @@ from hybridqa.models.folder import (
     load_network,
     read_tensors,
     reading_config,
+    save_weights,
     write_config,
     write_tensors,
 )
 from hybridqa.models.hybrid import HybridNetwork
 
+if TYPE_CHECKING:
+    from hybridqa.data.pieces import Pin
+
 VECTORS = "vectors.safetensors"
 TOKENIZER = "tokenizer.json"
+BUNDLED = Path(__file__).resolve().parent.parent / "bundled"  # the model in the package
 _ARCHITECTURE = "hybrid"
 
 
@@ -31,6 +38,12 @@ def save_description(folder: Path, config: NetworkConfig, vectors: WordVectors) 
     write_tensors(folder / VECTORS, {"vectors": vectors.table})
     source = {"source": vectors.SOURCE, "spread": vectors.spread}
     write_config(folder, _ARCHITECTURE, config, vectors=source)
+
+
+def save_pinned(folder: Path, network: HybridNetwork, pin: "Pin") -> None:
+    """A whole model that names its vectors, and holds no copy of them."""
+    write_config(folder, _ARCHITECTURE, network.config, vectors={"source": "hub"} | pin._asdict())
+    save_weights(folder, network)
 
 
 def load_model(folder: Path, backend: str = "auto") -> tuple[HybridNetwork, WordVectors]:
@@ -47,7 +60,9 @@ def read_config(folder: Path) -> NetworkConfig:
 def load_vectors(folder: Path) -> WordVectors:
     size = read_config(folder).vector_size
     with reading_config(folder, _ARCHITECTURE) as content:
-        source, spread = content["vectors"]["source"], float(content["vectors"]["spread"])
+        if (source := content["vectors"]["source"]) == "hub":
+            return _pinned_vectors(content["vectors"], size)
+        spread = float(content["vectors"]["spread"])
         if source not in ("table", "pieces") or not math.isfinite(spread):
             raise ValueError(f"vectors from {source!r} with a spread of {spread}")
     table = read_tensors(folder / VECTORS)[0].get("vectors")
@@ -63,3 +78,18 @@ def load_vectors(folder: Path) -> WordVectors:
     if len(words) != len(table):
         raise InputError(f"{folder / VECTORS} does not hold {len(words)} vectors of size {size}")
     return WordTable(words, table.float(), spread)
+
+
+def _pinned_vectors(stored: dict[str, Any], size: int) -> WordVectors:
+    from hybridqa.data.pieces import Pin, read_pinned
+
+    try:
+        vectors = read_pinned(Pin(*(str(stored[field]) for field in Pin._fields)))
+    except UnavailableError as error:
+        raise UnavailableError(
+            f"this model downloads its word vectors on first use, but {error}. Try again with a "
+            "connection, or copy another machine's Hugging Face cache"
+        ) from None
+    if vectors.size != size:
+        raise ValueError(f"vectors of size {vectors.size} for a network that reads {size}")
+    return vectors

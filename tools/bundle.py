@@ -1,0 +1,43 @@
+"""Makes a run the package's model: its weights, and the name and checksum of its vectors.
+
+python -m tools.bundle runs/best sentence-transformers/all-MiniLM-L6-v2
+"""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from hybridqa._errors import InputError
+from hybridqa.data.pieces import pin_of, read_pinned
+from hybridqa.models.reader_folder import BUNDLED, load_model, save_pinned
+
+_MOST_BYTES = 8_000_000
+
+
+def bundle(run: Path, name: str, out: Path) -> None:
+    network, learned = load_model(run)
+    if (size := sum(weight.nbytes for weight in network.parameters())) > _MOST_BYTES:
+        raise InputError(f"{run} has {size:,} bytes of weights; the limit is {_MOST_BYTES:,}")
+    pinned = read_pinned(pin := pin_of(name))
+    if pinned.index() != learned.index() or not torch.allclose(
+        pinned.table, learned.table, 0, 1e-5
+    ):
+        raise InputError(f"{run} was not trained on the vectors of hf:{name}")
+    out.mkdir(exist_ok=True)
+    save_pinned(out, network, pin)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tools.bundle", description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("name", help="the hub model that the run's vectors came from")
+    options = parser.parse_args()
+    try:
+        bundle(options.run, options.name, BUNDLED)
+    except InputError as error:
+        parser.error(str(error))
+
+
+if __name__ == "__main__":
+    main()

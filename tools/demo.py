@@ -1,4 +1,4 @@
-"""`make demo`: trains on generated data with the fused kernels, then asks an unseen question."""
+"""`make demo`: trains on generated data with the fused kernels, then asks the bundled model."""
 
 import shlex
 import shutil
@@ -6,12 +6,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+from hybridqa.data.hub import UnavailableError
 from hybridqa.data.sample import HELD_OUT, write_sample
+from hybridqa.models.reader_folder import BUNDLED, load_vectors
 
 FOLDER = Path("build/demo")
 RECIPE = "--fast", "--max-steps", 500, "--batch-size", 16, "--lr", 0.003
 CONTEXT = "Kira plays the cello. Kira was born in 1988. Kira lives in Lima. Kira owns a red van."
 ANSWER = "Lima"
+PASSAGE = (
+    "The Eiffel Tower was finished in 1889 for a world's fair in Paris. It stayed the tallest "
+    "structure on Earth until the Chrysler Building overtook it in 1930."
+)
+QUESTION = "What surpassed the tower in height?"
 
 
 def hybridqa(*arguments: object) -> str:
@@ -35,12 +42,18 @@ def main() -> None:
     answer = hybridqa("ask", "--model", model, "--context", CONTEXT, "--question", HELD_OUT)
     if answer != ANSWER:
         sys.exit(f"That is wrong: the answer is {ANSWER}. `hybridqa doctor` checks the kernels.")
-    command = shutil.which("hybridqa", path=Path(sys.executable).parent) or "hybridqa"
-    print(
-        "\nThat is right, and the model has never seen this question or passage.\n"
-        "For a real model, this downloads SQuAD and GloVe (900 MB) and trains on them:\n\n"
-        f"  {command} train --fast --preset best --epochs 1 --out runs/best"
-    )
+    print("\nThat is right, and the model has never seen this question or passage.")
+    ask_the_bundled_model()
+
+
+def ask_the_bundled_model() -> None:
+    print("The bundled model was trained on SQuAD. Its first use downloads 91 MB.", flush=True)
+    try:
+        load_vectors(BUNDLED)
+    except UnavailableError as error:
+        print(f"It cannot answer here: {error}.")
+        return
+    hybridqa("ask", "--context", PASSAGE, "--question", QUESTION)
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ from hybridqa.models.placement import choose_device
 from hybridqa.ops import _machine
 from hybridqa.training.question_answering import train
 from hybridqa.training.run_folder import LOG
+from hybridqa.training.settings import ReaderSettings
 from hybridqa.training.step import TrainingStep
 from tools.results_table import ROWS, publish
 
@@ -56,7 +57,11 @@ def run(name: str, options: argparse.Namespace) -> dict[str, Any]:
 
 
 def step_times(names: list[str], options: argparse.Namespace) -> dict[str, Any]:
-    """The configurations take turns on each batch, since a shared machine's speed drifts."""
+    """The configurations take turns on each batch, since a shared machine's speed drifts.
+
+    A preset with a recipe of its own takes other steps than these, so it gets no time.
+    """
+    names = [name for name in names if not ReaderSettings.defaults_for({"preset": name})]
     device, examples = choose_device(None), read_questions(options.train).examples
     sample = examples[:: max(1, len(examples) // 3200)]
     data = TrainingSet(sample, read_vectors(options.vectors), device)

@@ -1,8 +1,21 @@
 """Short parts of a passage around its answer, which cost less to train on than all of it."""
 
 import numpy as np
+import torch
 
 SENTENCE_ENDS = frozenset(".?!")
+
+
+def cropped(
+    passage: np.ndarray, ends: np.ndarray, answer: tuple[int, int], words: int
+) -> tuple[np.ndarray, tuple[int, int]]:
+    """The part, and the answer's place in it. `ends` marks the lexicon's sentence ends."""
+    first, last = answer
+    words = max(words, last + 1 - first)
+    if words >= len(passage):
+        return passage, answer
+    start = crop_start(ends[passage], answer, words, torch.rand(()).item())
+    return passage[start : start + words], (first - start, last - start)
 
 
 def crop_start(ends: np.ndarray, answer: tuple[int, int], words: int, draw: float) -> int:

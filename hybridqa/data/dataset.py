@@ -1,12 +1,13 @@
 """The examples that training can use, as word numbers and answer positions."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
 
 from hybridqa.data.batches import collate, shuffled_groups
-from hybridqa.data.crops import SENTENCE_ENDS, crop_start
+from hybridqa.data.crops import SENTENCE_ENDS, cropped
 from hybridqa.data.questions import Example
 from hybridqa.data.rivals import Rivals
 from hybridqa.data.selection import trainable
@@ -14,6 +15,7 @@ from hybridqa.data.spellings import LOWER_CASE, spelling_table
 from hybridqa.data.tally import Tally
 from hybridqa.data.vocabulary import Lexicon, WordVectors
 from hybridqa.models.batch import Batch
+from hybridqa.models.config import MAX_PASSAGE_WORDS
 
 
 class TrainingSet:
@@ -36,7 +38,8 @@ class TrainingSet:
         self.table = vectors.table_for(self.words).to(device)
         self.spellings = spelling_table(self.words).to(device)
         self._ends = np.array([word in SENTENCE_ENDS for word in self.words], bool)
-        self._rivals = Rivals(self.passages, self.spellings[:, LOWER_CASE].cpu().numpy())
+        forms = self.spellings[:, LOWER_CASE].cpu().numpy()
+        self._rivals = Rivals(self.passages, forms, self._ends)
         self.lengths = torch.tensor([len(passage) for passage in self.passages])
 
     def __len__(self) -> int:
@@ -47,9 +50,10 @@ class TrainingSet:
 
         Both draw from torch's generator, whose state a checkpoint keeps.
         """
-        parts = {i: self._cropped(i, crop) for i in group}
+        words = crop or MAX_PASSAGE_WORDS
+        parts = {i: cropped(self.passages[i], self._ends, self.answers[i], words) for i in group}
         longest = max(len(passage) for passage, _ in parts.values())
-        found = self._rivals_for(group[: round(rivals * len(group))], longest)
+        found = self._rivals_for(group[: math.ceil(rivals * len(group))], longest)
         group = sorted(group, key=lambda i: i not in found)
         passages = [parts[i][0] for i in group] + list(found.values())
         questions = [self.questions[i] for i in (*group, *found)]
@@ -60,19 +64,11 @@ class TrainingSet:
         """One epoch, for one process."""
         return map(self.batch, shuffled_groups(self.lengths, size, seed, epoch))
 
-    def _cropped(self, example: int, crop: int) -> tuple[np.ndarray, tuple[int, int]]:
-        passage, (first, last) = self.passages[example], self.answers[example]
-        words = max(crop, last + 1 - first)
-        if not crop or words >= len(passage):
-            return passage, (first, last)
-        start = crop_start(self._ends[passage], (first, last), words, torch.rand(()).item())
-        return passage[start : start + words], (first - start, last - start)
-
     def _rivals_for(self, examples: list[int], words: int) -> dict[int, np.ndarray]:
         found = {}
         for i in examples:
             first, last = self.answers[i]
             texts = self.questions[i], self.passages[i][first : last + 1]
-            if (rival := self._rivals.choose(i, *texts, words, torch.rand(()).item())) is not None:
+            if (rival := self._rivals.choose(i, *texts, words)) is not None:
                 found[i] = rival
         return found

@@ -20,8 +20,7 @@ def hub_file(name: str, revision: str | None, file: str) -> Path | None:
         return Path(huggingface_hub.hf_hub_download(name, file, revision=revision))
     except (errors.EntryNotFoundError, errors.HfHubHTTPError, errors.HFValidationError) as error:
         failure = error
-    refused = any(isinstance(x, errors.HfHubHTTPError) for x in (failure, failure.__cause__))
-    if revision and refused:  # a mirror may hold the newest revision alone
+    if revision:  # a mirror, and a cache filled from one, may hold the newest revision alone
         return hub_file(name, None, file)
     if isinstance(failure, errors.LocalEntryNotFoundError):
         problem = "the hub cannot be reached or refuses, and the model is not in its cache"

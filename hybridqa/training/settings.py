@@ -15,8 +15,10 @@ _CROPPED_SHARE = 0.8  # of a run's steps, the first
 _BEST_RECIPE = {
     "vectors": "hf:sentence-transformers/all-MiniLM-L6-v2",
     "optimizer": "muon",
-    "lr": 4e-3,
+    "batch_size": 64,
+    "lr": 5e-3,
     "crop": 56,
+    "rivals": 0.125,
 }
 
 

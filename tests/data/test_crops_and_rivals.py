@@ -79,3 +79,13 @@ def test_rivals_follow_the_batch_in_the_order_of_its_first_questions():
     assert passages[:4] == ["all y", "all x", "all", "all z"]
     assert ("y" in passages[4], "x" in passages[5]) == (False, False)
     assert batch.answers.tolist() == [[1, 1], [1, 1], [0, 0], [1, 1]]
+
+
+def test_a_rival_is_cut_around_a_word_of_the_question_however_small_the_share():
+    data = training_set(
+        example("Ada lives in Lima . a b c", "Where is Ada", "Lima"),
+        example("d e f . g Ada h i . j k", "What", "d"),
+        example("l m Lima", "Which", "l"),
+    )
+    batch = data.batch([0], crop=5, rivals=0.01)
+    assert texts(data, batch.passage, batch.passage_lengths)[1] == "g Ada h i ."

@@ -9,10 +9,12 @@ from hybridqa._errors import InputError
 from hybridqa.data.vectors import read_vectors
 from hybridqa.models.folder import write_tensors
 from hybridqa.training.question_answering import train
-from tests.helpers import DATA
+from tests.helpers import DATA, contents
 
 tokenizers = pytest.importorskip("tokenizers")
 constants = pytest.importorskip("huggingface_hub.constants")
+pieces = pytest.importorskip("hybridqa.data.pieces")
+bundle = pytest.importorskip("tools.bundle").bundle
 
 PIECES = ["[UNK]", "cat", "##s", "dog"]
 TABLE = torch.tensor([[1.0, 1], [3, 1], [1, 3], [-1, -1]])
@@ -67,6 +69,37 @@ def test_a_trained_model_needs_its_source_no_more(source, tmp_path, monkeypatch)
         Reader.load(run)
 
 
+@pytest.fixture
+def bundled(source, tmp_path):
+    train(tmp_path / "run", train=DATA["train"], vectors=f"hf:{source}", max_steps=1)
+    bundle(tmp_path / "run", str(source), tmp_path / "bundled")
+    return tmp_path / "bundled"
+
+
+def test_a_bundled_run_holds_no_vectors_and_answers_as_before(bundled, tmp_path):
+    assert sorted(contents(bundled)) == ["config.json", "model.safetensors"]
+    found, before = (Reader.load(x)("dog?", "a dog cats") for x in (bundled, tmp_path / "run"))
+    assert found == before
+
+
+@pytest.mark.parametrize("changed", ["tokenizer.json", "model.safetensors"])
+def test_other_vectors_than_a_models_own_are_refused(bundled, source, tmp_path, changed):
+    if changed == "tokenizer.json":
+        (source / changed).write_text((source / changed).read_text().replace("dog", "hog"))
+    else:
+        write_tensors(source / changed, {KEY: TABLE.flip(0)})
+    with pytest.raises(InputError, match="does not match the model's checksum"):
+        Reader.load(bundled)
+    with pytest.raises(InputError, match="not trained on the vectors"):
+        bundle(tmp_path / "run", str(source), tmp_path / "again")
+
+
+def test_a_model_tuned_from_a_bundled_one_keeps_its_own_vectors(bundled, source, tmp_path):
+    train(tmp_path / "tuned", init=str(bundled), train=DATA["train"], max_steps=1)
+    shutil.rmtree(source)
+    assert Reader.load(tmp_path / "tuned")("Who?", "cats")["answer"] == "cats"
+
+
 @pytest.mark.parametrize(
     ("tensors", "message"),
     [(None, "never opened"), ({"x": TABLE}, "no table"), ({KEY: TABLE[:3]}, "more pieces")],
@@ -84,6 +117,17 @@ def test_a_model_that_cannot_be_had_is_named(monkeypatch, name):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(InputError, match=f"hf:{name}"):
         read_vectors(f"hf:{name}")
+
+
+def test_a_cache_that_a_mirror_filled_serves_offline(source, tmp_path, monkeypatch):
+    pin = pieces.pin_of(str(source))._replace(name="some/model", revision="a" * 40)
+    cached = tmp_path / "cache" / "models--some--model"
+    shutil.copytree(source, cached / "snapshots" / ("b" * 40))
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text("b" * 40)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert torch.equal(pieces.read_pinned(pin).table, read_vectors(f"hf:{source}").table)
 
 
 @pytest.mark.slow

@@ -74,7 +74,8 @@ def test_from_an_sdist_through_a_wheel_despite_a_broken_nvcc(sources, python, tm
     (wheel,) = sources.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
-    assert {"hybridqa/py.typed", "hybridqa/_cpu_kernels.pyi"} <= set(names)
+    data = "py.typed", "_cpu_kernels.pyi", "bundled/config.json", "bundled/model.safetensors"
+    assert {f"hybridqa/{name}" for name in data} <= set(names)
     assert [Path(name).name.split(".")[0] for name in names if name.endswith(".so")] == [
         "_cpu_kernels"
     ]

@@ -77,12 +77,13 @@ def losses_and_weights(backend, precision="fp32", graphs=4, preset="small"):
     """Fifty steps with dropout and a falling rate, on shapes that come round again."""
     with mock.patch.dict(os.environ, HYBRIDQA_CUDA_GRAPHS="1"):
         step = gpu_step(preset, backend, precision)
-    vectors, losses = random_batch(1, 1, 1).vectors.cuda(), []
+    tables, losses = random_batch(1, 1, 1).to("cuda"), []  # a graph holds their addresses
     for index in range(50):
         step.set_lr(1e-3 * (1 - index / 50))
         size, words = (5, 3)[index % 7 == 6], (9, 40, 32, 21, 33)[index % 5]
         batch = batch_for(preset, size, words, 3 + index % 4, seed=index)
-        losses.append(step(batch._replace(vectors=vectors).to("cuda")))
+        batch = batch._replace(vectors=tables.vectors, spellings=tables.spellings)
+        losses.append(step(batch.to("cuda")))
     assert not step.graphs or sum(map(bool, step.graphs._captured.values())) == graphs
     return torch.stack(losses), torch.cat([x.detach().flatten() for x in step.parameters])
 

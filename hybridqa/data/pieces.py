@@ -24,6 +24,7 @@ from hybridqa.data.vocabulary import WordVectors
 _NORM = 5.5  # that of GloVe's 100d vectors, which the network's rates suit
 _TABLE_NAMES = ("word_embeddings", "embed_tokens", "tok_embeddings", "wte", "shared", "embedding")
 _WEIGHTS = "model.safetensors"
+_REMEMBERED_WORDS, _REMEMBERED_LETTERS = 50_000, 24  # common words come early, and are short
 
 
 class PieceTable(WordVectors):
@@ -34,6 +35,7 @@ class PieceTable(WordVectors):
     def __init__(self, tokenizer: Path, table: Tensor, spread: float) -> None:
         super().__init__(table, spread)
         self._definition = read_text(tokenizer)
+        self._remembered: dict[str, list[int]] = {}
         try:
             self._tokenizer = tokenizers.Tokenizer.from_str(self._definition)
         except Exception as error:  # the library raises nothing narrower
@@ -62,10 +64,17 @@ class PieceTable(WordVectors):
         return sums / roots[:, None], (counts > 0).tolist()
 
     def _pieces(self, words: list[str]) -> list[list[int]]:
-        """None for a word with a piece that the tokenizer lacks. A space marks a word's start."""
-        texts = (" " + word.encode(errors="replace").decode() for word in words)
-        found = (self._tokenizer.encode(text, add_special_tokens=False).ids for text in texts)
-        return [[] if self._unknown in pieces else pieces for pieces in found]
+        return [self._remembered.get(word) or self._split(word) for word in words]
+
+    def _split(self, word: str) -> list[int]:
+        """No pieces if the tokenizer lacks one of them. A space marks a word's start."""
+        text = " " + word.encode(errors="replace").decode()
+        pieces = self._tokenizer.encode(text, add_special_tokens=False).ids
+        if self._unknown in pieces:
+            return []
+        if len(word) <= _REMEMBERED_LETTERS and len(self._remembered) < _REMEMBERED_WORDS:
+            self._remembered[word] = pieces
+        return pieces
 
 
 class Pin(NamedTuple):

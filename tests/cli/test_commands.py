@@ -20,6 +20,17 @@ def test_train_predict_and_evaluate_agree(hybridqa, tmp_path):
     assert (scores["total"], scores["f1"]) == (12, logged(tmp_path / "run", "f1")[2])
 
 
+def test_with_no_model_the_commands_use_the_bundled_one(hybridqa, monkeypatch):
+    for module in ("hybridqa.reader", "hybridqa.models.reader_folder"):
+        monkeypatch.setattr(f"{module}.BUNDLED", MODEL)
+    named = hybridqa("evaluate", DATA["dev"], "--model", MODEL)
+    assert hybridqa("evaluate", DATA["dev"]) == named
+    assert hybridqa("ask", *ASK[3:], "--context", "Finn was born in 1982.")[:2] == (0, "1982\n")
+    tune = "train", "--init", "bundled", "--train", DATA["train"], "--max-steps", 1
+    assert hybridqa(*tune)[0] == 0
+    assert f"fine-tuning {MODEL}" in hybridqa(*tune, "--resume")[2]
+
+
 def test_predict_needs_no_answers_and_counts_empty_questions(hybridqa, tmp_path):
     file = write(tmp_path, squad("\ud83d", {"question": "Who?"}, {"question": ""}))
     for _ in range(2):  # older predictions may be replaced

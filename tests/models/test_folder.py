@@ -10,7 +10,10 @@ from hybridqa.models.reader_folder import load_model
 from hybridqa.training.question_answering import train
 from tests.helpers import FORMAT1, MODEL, logged
 
-EXPECTED = json.loads((FORMAT1 / "expected.json").read_text(encoding="utf-8"))
+EXPECTED = {
+    name: json.loads((FORMAT1 / file).read_text(encoding="utf-8"))
+    for name, file in (("run", "expected.json"), ("muon", "muon/expected.json"))
+}
 
 
 @pytest.fixture
@@ -19,20 +22,23 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["reference", "fast"])
-def test_a_format_1_model_gives_the_answers_it_always_gave(backend):
-    reader = Reader.load(MODEL, "cpu", backend)
-    for case in EXPECTED["questions"]:
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_format_1_model_gives_the_answers_it_always_gave(name, backend):
+    reader = Reader.load(FORMAT1 / name, "cpu", backend)
+    for case in EXPECTED[name]["questions"]:
         found = reader(case["question"], case["context"], top_k=2)
         expected = [a | {"score": pytest.approx(a["score"], rel=1e-4)} for a in case["answers"]]
         assert found[: len(expected)] == expected
 
 
 @pytest.mark.parametrize("backend", ["reference", "fast"])
-def test_a_format_1_checkpoint_goes_on_as_it_always_did(run, backend):
-    train(run, resume=True, backend=backend, device="cpu")
-    losses = logged(run, "loss")
-    assert list(losses) == list(range(1, 153))
-    assert list(losses.values())[146:] == pytest.approx(EXPECTED["losses_after_resuming"], abs=1e-4)
+@pytest.mark.parametrize(("name", "steps"), [("run", 152), ("muon", 20)])
+def test_a_format_1_checkpoint_goes_on_as_it_always_did(run, name, steps, backend):
+    train(run.with_name(name), resume=True, backend=backend, device="cpu")
+    losses = logged(run.with_name(name), "loss")
+    assert list(losses) == list(range(1, steps + 1))
+    expected = EXPECTED[name]["losses_after_resuming"]
+    assert list(losses.values())[-6:] == pytest.approx(expected, abs=1e-4)
 
 
 def test_loading_keeps_weights_shared_and_draws_no_random_number():

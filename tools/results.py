@@ -25,32 +25,32 @@ from hybridqa.data.dataset import TrainingSet
 from hybridqa.data.questions import read_questions
 from hybridqa.data.vectors import read_vectors
 from hybridqa.models.config import PRESETS
+from hybridqa.models.decoding import RULES
 from hybridqa.models.hybrid import HybridNetwork
 from hybridqa.models.placement import choose_device
 from hybridqa.ops import _machine
 from hybridqa.training.question_answering import train
-from hybridqa.training.run_folder import LOG
 from hybridqa.training.settings import ReaderSettings
 from hybridqa.training.step import TrainingStep
 from tools.results_table import ROWS, publish
 
 _ROOT = Path(__file__).resolve().parent.parent
-_FILES = "train", "dev", "vectors"
+_FILES = {"train": downloads.SQUAD_TRAIN, "dev": downloads.SQUAD_DEV, "vectors": downloads.GLOVE}
 _BATCHES, _ROUNDS = 8, 3
 
 
 def run(name: str, options: argparse.Namespace) -> dict[str, Any]:
-    folder, files = options.runs / name, {key: getattr(options, key) for key in _FILES}
-    budget = {"epochs": options.epochs, "seed": options.seed}
+    """The run never sees the dev set, so its last weights are the ones scored."""
+    folder, budget = options.runs / name, {"epochs": options.epochs, "seed": options.seed}
+    dev = read_questions(_file("dev", options))
+    files = {"train": _file("train", options)}
+    if options.vectors or "vectors" not in ReaderSettings.defaults_for({"preset": name}):
+        files["vectors"] = _file("vectors", options)
     position = train(folder, resume=True, preset=name, backend="fast", **files, **budget)
-    reader, dev = Reader.load(folder), read_questions(options.dev)
-    argmax = metrics.score(dev.gold_answers(), dict(reader._predict(dev, decoding="argmax")))
-    rows = map(json.loads, (folder / LOG).read_text().splitlines())
-    span = next(row for row in rows if row["step"] == position.best_step and "f1" in row)
-    scores = {
-        rule: {key: round(found[key], 4) for key in argmax._fields[:4]}
-        for rule, found in (("span", span), ("argmax", argmax._asdict()))
-    }
+    reader, scores = Reader.load(folder), {}
+    for rule in RULES:
+        found = metrics.score(dev.gold_answers(), dict(reader._predict(dev, decoding=rule)))
+        scores[rule] = {key: round(getattr(found, key), 4) for key in found._fields[:4]}
     parameters = sum(weight.numel() for weight in reader._members[0][0].parameters())
     facts = {"steps": position.step, "parameters": parameters, "hardware": _hardware()}
     return budget | facts | scores
@@ -62,9 +62,9 @@ def step_times(names: list[str], options: argparse.Namespace) -> dict[str, Any]:
     A preset with a recipe of its own takes other steps than these, so it gets no time.
     """
     names = [name for name in names if not ReaderSettings.defaults_for({"preset": name})]
-    device, examples = choose_device(None), read_questions(options.train).examples
+    device, examples = choose_device(None), read_questions(_file("train", options)).examples
     sample = examples[:: max(1, len(examples) // 3200)]
-    data = TrainingSet(sample, read_vectors(options.vectors), device)
+    data = TrainingSet(sample, read_vectors(_file("vectors", options)), device)
     batches = sorted(data.batches(32, seed=0, epoch=0), key=lambda batch: batch.passage.shape[1])
     stride = max(1, len(batches) // _BATCHES)
     batches = list(islice(batches[stride // 2 :: stride], _BATCHES))
@@ -89,6 +89,10 @@ def step_times(names: list[str], options: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def _file(kind: str, options: argparse.Namespace) -> str:
+    return str(getattr(options, kind) or downloads.fetch([_FILES[kind]])[0])
+
+
 def _hardware() -> str:
     return torch.cuda.get_device_name() if torch.cuda.is_available() else _machine.cpu_name()
 
@@ -103,7 +107,7 @@ def main(arguments: list[str] | None = None, root: Path = _ROOT) -> None:
     parser.add_argument("action", choices=["run", "time"])
     parser.add_argument("names", nargs="*", metavar="PRESET", help=", ".join(ROWS))
     for key in _FILES:
-        parser.add_argument(f"--{key}", metavar="FILE", help="default: the official download")
+        parser.add_argument(f"--{key}", metavar="FILE", help="default: as `hybridqa train` has it")
     parser.add_argument("--runs", type=Path, default=Path("runs"), help="holds a folder for each")
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
@@ -120,9 +124,6 @@ def main(arguments: list[str] | None = None, root: Path = _ROOT) -> None:
         publish(page, stored)
 
     try:
-        official = downloads.SQUAD_TRAIN, downloads.SQUAD_DEV, downloads.GLOVE
-        for key, download in zip(_FILES, official, strict=True):
-            setattr(options, key, getattr(options, key) or str(downloads.fetch([download])[0]))
         recorded = _stored(path)["runs"]
         if options.action == "time":
             record({}, step_times(options.names or list(recorded), options))

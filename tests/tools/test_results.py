@@ -2,8 +2,9 @@ import json
 import shutil
 from pathlib import Path
 
+from hybridqa import Reader, metrics
 from hybridqa.data.questions import read_questions
-from tests.helpers import DATA_FLAGS, logged, row, write
+from tests.helpers import DATA, DATA_FLAGS, logged, row, write
 from tools import results, results_table
 from tools.whole_articles import joined
 
@@ -24,9 +25,14 @@ def test_runs_are_recorded_timed_and_ranked(tmp_path):
     results.main(["run", "baseline", "pointer", *flags], tmp_path)
     results.main(["time", *flags], tmp_path)
     records = json.loads((tmp_path / "docs/results.json").read_text())
-    assert records["runs"]["pointer"]["span"]["f1"] == round(
-        logged(tmp_path / "pointer", "f1")[2], 4
-    )
+    dev, reader = read_questions(DATA["dev"]), Reader.load(tmp_path / "pointer")
+    for rule in ("span", "argmax"):
+        answers = {
+            e.id: reader(e.question, e.context, decoding=rule)["answer"] for e in dev.examples
+        }
+        expected = metrics.score(dev.gold_answers(), answers).f1
+        assert records["runs"]["pointer"][rule]["f1"] == round(expected, 4)
+    assert logged(tmp_path / "pointer", "f1") == {}  # the dev set chose nothing
     text = page.read_text()
     assert (text[:5], "stale" in text, text.count(" ms |"), text[-6:]) == (
         "above",

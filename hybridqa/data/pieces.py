@@ -6,6 +6,7 @@ Stored models depend on the pooling: a change to it needs a new `format_version`
 import hashlib
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,7 +59,7 @@ class PieceTable(WordVectors):
     def _lookup(self, words: list[str]) -> tuple[Tensor, list[bool]]:
         pieces = self._pieces(words)
         counts = np.fromiter(map(len, pieces), np.int64)
-        rows = torch.tensor([row for word in pieces for row in word], dtype=torch.int64)
+        rows = torch.from_numpy(np.fromiter(chain.from_iterable(pieces), np.int64))
         sums = embedding_bag(rows, self.table, torch.tensor(counts.cumsum() - counts), mode="sum")
         roots = torch.from_numpy(counts).clamp(min=1).sqrt()
         return sums / roots[:, None], (counts > 0).tolist()

@@ -4,7 +4,9 @@ Stored models depend on these rules: a change to them needs a new `format_versio
 """
 
 import re
+from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,18 +15,27 @@ from hybridqa.data.vocabulary import Lexicon
 
 _ENDING = re.compile(r"(?<=[^\W\d]{3})(?:ations?|ions?|ing|ie[sd]|ers?|e[sd]?|ly|s|y)$")
 _STEM_LETTERS = 6
+_COMMON_LETTERS = 24  # a longer word is not worth the memory to remember
 LOWER_CASE = 1  # the column that numbers it
 
 
 def spelling_table(words: list[str]) -> Tensor:
     """`[words, 6]`: numbers for the spelling, its lower case and its stem, then three shapes."""
     numbers = Lexicon()
-    rows = []
+    cells: list[int] = []
     for word in words:
-        form = lookup_form(word)
-        shapes = word[0].isupper(), len(word) > 1 and word.isupper(), any(map(str.isdigit, word))
-        rows.append((numbers[word], numbers[form], numbers[stem(form)], *shapes))
-    return torch.tensor(rows, dtype=torch.int32).view(-1, 6)
+        form, root, shapes = _remembered(word) if len(word) <= _COMMON_LETTERS else _traits(word)
+        cells += numbers[word], numbers[form], numbers[root], *shapes
+    return torch.from_numpy(np.array(cells, np.int32)).view(-1, 6)
+
+
+def _traits(word: str) -> tuple[str, str, tuple[int, ...]]:
+    form = lookup_form(word)
+    shapes = word[0].isupper(), len(word) > 1 and word.isupper(), any(map(str.isdigit, word))
+    return form, stem(form), tuple(map(int, shapes))
+
+
+_remembered = lru_cache(maxsize=20_000)(_traits)
 
 
 def stem(form: str) -> str:

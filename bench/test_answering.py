@@ -25,7 +25,8 @@ _Answerer = Callable[[str, str], str]
 def _distilbert(device: str) -> _Answerer:
     transformers = pytest.importorskip("transformers")
     tokenizer = transformers.AutoTokenizer.from_pretrained(DISTILBERT)
-    model = transformers.AutoModelForQuestionAnswering.from_pretrained(DISTILBERT).to(device)
+    load = transformers.AutoModelForQuestionAnswering.from_pretrained
+    model = load(DISTILBERT, use_kernels=False).to(device)  # the hub's need one more package
 
     @torch.inference_mode()
     def answer(question: str, context: str) -> str:

@@ -1,7 +1,6 @@
 """The table of configurations in docs/results.md, from the records in docs/results.json."""
 
 from collections.abc import Iterator
-from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,9 +63,11 @@ def _lines(runs: dict[str, Any], speed: dict[str, Any] | None) -> Iterator[str]:
 
 def _disagreements(runs: dict[str, Any]) -> Iterator[str]:
     theirs = {name: row.first_answer for name, row in ROWS.items() if row.first_answer}
-    for worse, better in combinations(sorted(theirs.keys() & runs, key=theirs.__getitem__), 2):
-        if runs[worse]["argmax"]["first_answer_f1"] > runs[better]["argmax"]["first_answer_f1"]:
-            yield f"`{worse}` beats `{better}`"
+    ours = {name: runs[name]["argmax"]["first_answer_f1"] for name in theirs.keys() & runs}
+    ranked = sorted(ours, key=theirs.__getitem__)
+    for place, name in enumerate(ranked, 1):
+        if beaten := [f"`{other}`" for other in ranked[place:] if ours[name] > ours[other]]:
+            yield f"`{name}` beats {', '.join(beaten)}"
 
 
 def _ours(scores: tuple[float, float]) -> str:

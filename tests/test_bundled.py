@@ -1,0 +1,71 @@
+"""The model in the package. Its vectors come from the hub, so most of these skip offline."""
+
+import hashlib
+import json
+
+import pytest
+
+from hybridqa import Reader, metrics
+from hybridqa.data.hub import UnavailableError
+from hybridqa.data.questions import read_questions
+from hybridqa.models.reader_folder import BUNDLED
+from tests.helpers import real_data
+from tools import demo
+
+constants = pytest.importorskip("huggingface_hub.constants")
+pytest.importorskip("tokenizers")
+
+
+@pytest.fixture(scope="module")
+def reader():
+    try:
+        return Reader.load(device="cpu")
+    except UnavailableError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture
+def offline(monkeypatch, tmp_path):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+
+
+def test_it_is_at_most_8_mb_and_holds_no_vectors():
+    sizes = {path.name: path.stat().st_size for path in BUNDLED.iterdir()}
+    assert sorted(sizes) == ["README.md", "config.json", "model.safetensors"]
+    assert sum(sizes.values()) <= 8_000_000
+
+
+def test_its_card_describes_these_files():
+    card = (BUNDLED / "README.md").read_text(encoding="utf-8")
+    assert hashlib.sha256((BUNDLED / "model.safetensors").read_bytes()).hexdigest() in card
+    assert json.loads((BUNDLED / "config.json").read_text())["vectors"]["revision"] in card
+
+
+def test_both_back_ends_give_the_right_answer(reader):
+    found = reader(demo.QUESTION, demo.PASSAGE)
+    assert metrics.score({"q": ["Chrysler Building"]}, {"q": found["answer"]}).exact_match == 100
+    eager = Reader.load(None, "cpu", "reference")(demo.QUESTION, demo.PASSAGE)
+    assert eager == found | {"score": pytest.approx(found["score"], rel=1e-4)}
+
+
+@pytest.mark.usefixtures("reader")
+def test_once_its_vectors_are_cached_it_needs_no_network(monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert Reader.load()("Where does Ada live?", "Ada lives in Lima.")["answer"] == "Lima"
+
+
+@pytest.mark.usefixtures("offline")
+def test_offline_it_says_what_it_needs_and_so_does_the_demo(capsys):
+    with pytest.raises(ValueError, match="downloads its word vectors on first use"):
+        Reader.load()
+    demo.ask_the_bundled_model()
+    assert "It cannot answer here: this model downloads" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_it_scores_what_its_card_says(reader):
+    dev = read_questions(real_data("squad/dev-v1.1.json.gz"))
+    scores = metrics.score(dev.gold_answers(), dict(reader._predict(dev)))
+    card = (BUNDLED / "README.md").read_text(encoding="utf-8")
+    assert f"{scores.f1:.1f} / {scores.exact_match:.1f}" in card

@@ -159,7 +159,7 @@ def _check_positions(name: str, question: str, configs: Sequence[NetworkConfig])
         raise InputError(f"{name} has {words:,} words; this model reads {MAX_PASSAGE_WORDS}")
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def _logits(
     network: HybridNetwork,
     vectors: WordVectors,

@@ -21,11 +21,11 @@ from hybridqa._errors import InputError
 from hybridqa._files import parse_json, read_bytes, read_text
 from hybridqa.data.hub import UnavailableError, hub_file
 from hybridqa.data.vocabulary import WordVectors
+from hybridqa.data.word_cache import WordCache
 
 _NORM = 5.5  # that of GloVe's 100d vectors, which the network's rates suit
 _TABLE_NAMES = ("word_embeddings", "embed_tokens", "tok_embeddings", "wte", "shared", "embedding")
 _WEIGHTS = "model.safetensors"
-_REMEMBERED_WORDS, _REMEMBERED_LETTERS = 50_000, 24  # common words come early, and are short
 
 
 class PieceTable(WordVectors):
@@ -36,46 +36,42 @@ class PieceTable(WordVectors):
     def __init__(self, tokenizer: Path, table: Tensor, spread: float) -> None:
         super().__init__(table, spread)
         self._definition = read_text(tokenizer)
-        self._remembered: dict[str, list[int]] = {}
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_str(self._definition)
+            splitter = tokenizers.Tokenizer.from_str(self._definition)
         except Exception as error:  # the library raises nothing narrower
             raise InputError(f"{tokenizer} is damaged, or not a tokenizer ({error})") from None
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
-        if self._tokenizer.get_vocab_size() > len(table):
+        splitter.no_padding()
+        splitter.no_truncation()
+        if splitter.get_vocab_size() > len(table):
             raise InputError(f"{tokenizer} has more pieces than the {len(table):,} vectors")
         model = parse_json(tokenizer, self._definition.encode(), "a tokenizer")["model"]
-        self._unknown = model.get("unk_id")
+        unknown = model.get("unk_id")
         if model.get("unk_token"):
-            self._unknown = self._tokenizer.token_to_id(model["unk_token"])
+            unknown = splitter.token_to_id(model["unk_token"])
+        self._pieces = WordCache(partial(_split, splitter, unknown))
 
     def index(self) -> bytes:
         return self._definition.encode()
 
     def known(self, words: list[str]) -> list[bool]:
-        return [bool(pieces) for pieces in self._pieces(words)]
+        return [bool(self._pieces[word]) for word in words]
 
     def _lookup(self, words: list[str]) -> tuple[Tensor, list[bool]]:
-        pieces = self._pieces(words)
+        pieces = [self._pieces[word] for word in words]
         counts = np.fromiter(map(len, pieces), np.int64)
         rows = torch.from_numpy(np.fromiter(chain.from_iterable(pieces), np.int64))
-        sums = embedding_bag(rows, self.table, torch.tensor(counts.cumsum() - counts), mode="sum")
-        roots = torch.from_numpy(counts).clamp(min=1).sqrt()
-        return sums / roots[:, None], (counts > 0).tolist()
+        firsts = torch.from_numpy(counts.cumsum() - counts)
+        roots = torch.from_numpy(np.sqrt(np.maximum(counts, 1)[:, None], dtype=np.float32))
+        return embedding_bag(rows, self.table, firsts, mode="sum").div_(roots), (
+            counts > 0
+        ).tolist()
 
-    def _pieces(self, words: list[str]) -> list[list[int]]:
-        return [self._remembered.get(word) or self._split(word) for word in words]
 
-    def _split(self, word: str) -> list[int]:
-        """No pieces if the tokenizer lacks one of them. A space marks a word's start."""
-        text = " " + word.encode(errors="replace").decode()
-        pieces = self._tokenizer.encode(text, add_special_tokens=False).ids
-        if self._unknown in pieces:
-            return []
-        if len(word) <= _REMEMBERED_LETTERS and len(self._remembered) < _REMEMBERED_WORDS:
-            self._remembered[word] = pieces
-        return pieces
+def _split(splitter: tokenizers.Tokenizer, unknown: int | None, word: str) -> list[int]:
+    """No pieces if the tokenizer lacks one of them. A space marks a word's start."""
+    text = " " + word.encode(errors="replace").decode()
+    pieces = splitter.encode(text, add_special_tokens=False).ids
+    return [] if unknown in pieces else pieces
 
 
 class Pin(NamedTuple):

@@ -4,7 +4,6 @@ Stored models depend on these rules: a change to them needs a new `format_versio
 """
 
 import re
-from functools import lru_cache
 
 import numpy as np
 import torch
@@ -12,10 +11,10 @@ from torch import Tensor
 
 from hybridqa.data.tokenizer import lookup_form
 from hybridqa.data.vocabulary import Lexicon
+from hybridqa.data.word_cache import WordCache
 
 _ENDING = re.compile(r"(?<=[^\W\d]{3})(?:ations?|ions?|ing|ie[sd]|ers?|e[sd]?|ly|s|y)$")
 _STEM_LETTERS = 6
-_COMMON_LETTERS = 24  # a longer word is not worth the memory to remember
 LOWER_CASE = 1  # the column that numbers it
 
 
@@ -24,7 +23,7 @@ def spelling_table(words: list[str]) -> Tensor:
     numbers = Lexicon()
     cells: list[int] = []
     for word in words:
-        form, root, shapes = _remembered(word) if len(word) <= _COMMON_LETTERS else _traits(word)
+        form, root, shapes = _remembered[word]
         cells += numbers[word], numbers[form], numbers[root], *shapes
     return torch.from_numpy(np.array(cells, np.int32)).view(-1, 6)
 
@@ -35,7 +34,7 @@ def _traits(word: str) -> tuple[str, str, tuple[int, ...]]:
     return form, stem(form), tuple(map(int, shapes))
 
 
-_remembered = lru_cache(maxsize=20_000)(_traits)
+_remembered = WordCache(_traits)
 
 
 def stem(form: str) -> str:

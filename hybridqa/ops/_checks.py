@@ -25,24 +25,24 @@ class Arguments:
     def tensor(self, name: str, x: Tensor, *shape: str | int) -> Tensor:
         """A letter in `shape` takes its size from the first tensor that has it."""
         _require_tensor(name, x)
-        if x.dtype not in _FLOATS:
-            raise TypeError(f"{name} must be float32, float64, bfloat16 or float16, not {x.dtype}")
-        if self._dtype_of(x) != self.dtype:
-            raise TypeError(f"{name} is {x.dtype} but {self.first_name} is {self.dtype}")
+        dtype, found = x.dtype, x.shape
+        if dtype not in _FLOATS:
+            raise TypeError(f"{name} must be float32, float64, bfloat16 or float16, not {dtype}")
+        if dtype != self.dtype and self._dtype_of(x) != self.dtype:
+            raise TypeError(f"{name} is {dtype} but {self.first_name} is {self.dtype}")
         if x.device != self.device:
             raise ValueError(f"{name} is on {x.device} but {self.first_name} is on {self.device}")
-        wanted = [self.sizes.get(size, size) if isinstance(size, str) else size for size in shape]
-        if x.dim() != len(shape) or any(
-            not isinstance(size, str) and size != found
-            for size, found in zip(wanted, x.shape, strict=True)
-        ):
-            described = ", ".join(str(size) for size in wanted)
-            raise ValueError(f"{name} must have shape [{described}], not {list(x.shape)}")
-        if x.shape[-1] == 0 or (x.dim() < 3 and x.shape[0] == 0):
-            raise ValueError(f"{name} has a width of 0 in its shape {list(x.shape)}")
-        for size, found in zip(wanted, x.shape, strict=True):
-            if isinstance(size, str):
-                self.sizes[size] = found
+        if len(found) != len(shape):
+            raise self._wrong_shape(name, x, shape)
+        new = {}
+        for axis, size in enumerate(shape):
+            if isinstance(size, str) and size not in self.sizes:
+                new[size] = found[axis]
+            elif found[axis] != (self.sizes[size] if isinstance(size, str) else size):
+                raise self._wrong_shape(name, x, shape)
+        if found[-1] == 0 or (len(found) < 3 and found[0] == 0):
+            raise ValueError(f"{name} has a width of 0 in its shape {list(found)}")
+        self.sizes.update(new)
         return x
 
     def gru(self, name: str, gru: Sequence[Tensor], width: int) -> list[Tensor]:
@@ -68,13 +68,18 @@ class Arguments:
             raise TypeError(f"{name} must hold integers, not {lengths.dtype}")
         if lengths.dim() != 1 or lengths.shape[0] != batch:
             raise ValueError(f"{name} must have shape [{batch}], not {list(lengths.shape)}")
-        if lengths.device.type == "cpu":
+        if lengths.is_cpu:
             if torch.compiler.is_compiling():  # values cannot be traced, so check them at run time
                 return torch.ops.hybridqa.checked_lengths(lengths, limit, name, self.device)
             return _checked_lengths(lengths, limit, name, self.device)
         if lengths.device != self.device:
             raise ValueError(f"{name} must be on the CPU or {self.device}, not {lengths.device}")
         return lengths.long().contiguous()
+
+    def _wrong_shape(self, name: str, x: Tensor, shape: Sequence[str | int]) -> ValueError:
+        wanted = [self.sizes.get(size, size) if isinstance(size, str) else size for size in shape]
+        described = ", ".join(str(size) for size in wanted)
+        return ValueError(f"{name} must have shape [{described}], not {list(x.shape)}")
 
     def _dtype_of(self, x: Tensor) -> torch.dtype:
         if self.autocast and x.dtype != torch.float64:
@@ -93,6 +98,8 @@ def _checked_lengths(lengths: Tensor, limit: int, name: str, device: torch.devic
     for example, length in enumerate(lengths.tolist()):
         if not 0 <= length <= limit:
             raise ValueError(f"{name}[{example}] is {length}; it must be between 0 and {limit}")
+    if device.type == "cpu":
+        return lengths.to(torch.int64, copy=True, memory_format=torch.contiguous_format)
     # From pinned memory, the copy does not wait for the GPU's queued work.
     copy = torch.empty(
         lengths.shape, dtype=torch.int64, device="cpu", pin_memory=device.type == "cuda"

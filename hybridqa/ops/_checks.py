@@ -68,7 +68,7 @@ class Arguments:
             raise TypeError(f"{name} must hold integers, not {lengths.dtype}")
         if lengths.dim() != 1 or lengths.shape[0] != batch:
             raise ValueError(f"{name} must have shape [{batch}], not {list(lengths.shape)}")
-        if lengths.is_cpu:
+        if lengths.device.type == "cpu":
             if torch.compiler.is_compiling():  # values cannot be traced, so check them at run time
                 return torch.ops.hybridqa.checked_lengths(lengths, limit, name, self.device)
             return _checked_lengths(lengths, limit, name, self.device)

@@ -62,9 +62,8 @@ class PieceTable(WordVectors):
         rows = torch.from_numpy(np.fromiter(chain.from_iterable(pieces), np.int64))
         firsts = torch.from_numpy(counts.cumsum() - counts)
         roots = torch.from_numpy(np.sqrt(np.maximum(counts, 1)[:, None], dtype=np.float32))
-        return embedding_bag(rows, self.table, firsts, mode="sum").div_(roots), (
-            counts > 0
-        ).tolist()
+        sums = embedding_bag(rows, self.table, firsts, mode="sum")
+        return sums.div_(roots), (counts > 0).tolist()
 
 
 def _split(splitter: tokenizers.Tokenizer, unknown: int | None, word: str) -> list[int]:

@@ -98,13 +98,11 @@ def _checked_lengths(lengths: Tensor, limit: int, name: str, device: torch.devic
     for example, length in enumerate(lengths.tolist()):
         if not 0 <= length <= limit:
             raise ValueError(f"{name}[{example}] is {length}; it must be between 0 and {limit}")
-    if device.type == "cpu":
-        return lengths.to(torch.int64, copy=True, memory_format=torch.contiguous_format)
+    if device.type != "cuda":
+        return lengths.to(device, torch.int64, copy=True, memory_format=torch.contiguous_format)
     # From pinned memory, the copy does not wait for the GPU's queued work.
-    copy = torch.empty(
-        lengths.shape, dtype=torch.int64, device="cpu", pin_memory=device.type == "cuda"
-    )
-    return copy.copy_(lengths).to(device, non_blocking=device.type == "cuda")
+    copy = torch.empty(lengths.shape, dtype=torch.int64, device="cpu", pin_memory=True)
+    return copy.copy_(lengths).to(device, non_blocking=True)
 
 
 torch.library.define(

@@ -18,7 +18,7 @@ def test_long_and_late_words_get_their_value_but_no_memory():
     assert len(cache) == 50_000
 
 
-def test_it_goes_to_another_process_with_the_reader_that_holds_it():
+def test_a_pickled_copy_keeps_its_words_and_computes_new_ones():
     cache = WordCache(len)
     assert cache["old"] == 3
     copy = pickle.loads(pickle.dumps(cache))

@@ -8,6 +8,10 @@ namespace {
 // Long products go a slice at a time, which bounds the cache they need and their rounding error.
 constexpr Index kSliceDepth = 384;
 
+Index slice_of(Index remaining) {
+  return remaining < kSliceDepth * 5 / 4 ? remaining : kSliceDepth;
+}
+
 struct Tile {
   const Real* left;
   Index left_row_stride, left_depth_stride;
@@ -112,6 +116,30 @@ HYBRIDQA_INLINE void sweep_rows(Tile tile, RowTiles tiles, Index width) {
   }
 }
 
+// A lone row's tile lies across two whole panels: the three sums of one would wait on each other.
+constexpr int kRowPanels = 2;
+
+void multiply_row(const Real* left, Packed right, Real* out, Real* addend, Index first) {
+  Tile tile;  // its rows are the panels
+  tile.out = {out + first, kPanel};
+  tile.addend = addend ? Matrix{addend + first, kPanel} : kNothing;
+  const Matrix panels{right.data + first * right.depth, kPanel * right.depth};
+  for (Index k = 0; k < right.depth; tile.addend = tile.out) {
+    Vec sums[kRowPanels][kPanelVectors] = {};
+    for (const Index end = k + slice_of(right.depth - k); k < end; ++k) {
+      const Vec factor = splat(left[k]);
+#pragma GCC unroll 2
+      for (int p = 0; p < kRowPanels; ++p) {
+#pragma GCC unroll 3
+        for (int v = 0; v < kPanelVectors; ++v) {
+          sums[p][v] += factor * load(panels[p] + k * kPanel + v * kLanes);
+        }
+      }
+    }
+    finish_tile(tile, sums, AllLanes{});
+  }
+}
+
 void pack_panel(Matrix from, Index depth, Index width, Real* to) {
   const Index stride = round_up(width, kLanes);
   for (Index k = 0; k < depth; ++k, to += stride) {
@@ -178,6 +206,9 @@ Packed pack_for_backward(Scratch& scratch, Weight weight, int threads) {
 
 void multiply(Matrix left, Index rows, Packed right, Matrix out, Matrix addend, Range columns) {
   if (rows <= 0) return;
+  for (; rows == 1 && size(columns) >= kRowPanels * kPanel; columns.begin += kRowPanels * kPanel) {
+    multiply_row(left.data, right, out.data, addend.data, columns.begin);
+  }
   const RowTiles tiles(rows);
   Tile tile;
   tile.left_row_stride = left.stride;
@@ -190,9 +221,8 @@ void multiply(Matrix left, Index rows, Packed right, Matrix out, Matrix addend, 
     tile.out = out.from(0, first);
     tile.addend = addend.data ? addend.from(0, first) : kNothing;
     for (Index k = 0; k < right.depth; k += tile.depth) {
-      const Index remaining = right.depth - k;
       tile.left = left.data + k;
-      tile.depth = remaining < kSliceDepth * 5 / 4 ? remaining : kSliceDepth;
+      tile.depth = slice_of(right.depth - k);
       const Real* next = tile.right + packed_size(tile.depth, width);
       tile.upcoming = reinterpret_cast<const char*>(next);
       sweep_rows(tile, tiles, width);

@@ -15,6 +15,8 @@ from tests.native.programs import run
 from tests.ops.cases import (
     ADDITIVE,
     CPUS,
+    F32,
+    F64,
     ONE_CPU,
     REVERSED,
     assert_same_bits,
@@ -26,6 +28,8 @@ from tests.ops.cases import (
 # The gated GRU's weights outgrow a core's cache, so its threads split columns. Its products are
 # also deeper than one slice.
 WIDE = Widths(input=5, hidden=3, attention=19, passage=310, question=195, state=171)
+# They fit the cache in either float type, and are enough for a lone example to get a helper.
+HELPED = WIDE._replace(passage=110, question=85, state=101)
 
 
 @contextmanager
@@ -54,6 +58,23 @@ def test_threads_split_the_columns_of_wide_weights(case, lengths, count):
     results = results_on(count, case, call)
     assert_within(case.expected(call), results)
     assert_same_bits(results_on(count, case, call), results)
+
+
+@cases(CPUS, ("gated_attention_gru", REVERSED), (F32, F64))
+@pytest.mark.parametrize(("lengths", "count"), [([140], 2), ([0, 17, 0], 5)])
+def test_a_helper_shares_the_products_of_a_lone_example(case, lengths, count):
+    call = case.sample(lengths, [9] * len(lengths), HELPED)
+    results = results_on(count, case, call)
+    assert_within(case.expected(call), results)
+    assert torch.equal(results_on(1, case, call)["output"], results["output"])
+
+
+@cases(CPUS, ["gated_attention_gru"], (F32, F64))
+def test_a_lone_row_gets_the_bits_that_it_would_among_others(case):
+    call = case.sample([6, 6, 6], [4, 4, 4], WIDE)
+    together = results_on(1, case, call)["output"]
+    call.lengths["passage_lengths"][1:] = 0
+    assert torch.equal(results_on(1, case, call)["output"][0], together[0])
 
 
 @cases(CPUS, ("additive_attention", "self_matching"))

@@ -4,6 +4,7 @@
 // weights outgrow a core's cache and a thread would have few rows to use them on, all threads work
 // on the same rows as one crew: each takes some columns of the large products, and some rows of the
 // rest, and they meet three times a step. A lone thread runs the same code, as a crew of one.
+// If it has the only example, then in the forward pass a helper takes half of its products.
 //
 // Time goes a chunk at a time. The passage's products, and the weights' gradients, are taken once
 // a chunk.
@@ -47,7 +48,7 @@ struct GatedOp : GatedInputs {
   bool reverse;
   Index joined, units, narrow;  // P + Q, S and A
   int threads;
-  bool one_crew;
+  bool one_crew, helped;
   Parts parts;
 
   GatedOp(Scratch& scratch, const Call& call)
@@ -65,12 +66,13 @@ struct GatedOp : GatedInputs {
       saved = {all.columns(0, cell), all.columns(cell, joined),
                all.columns(cell + joined, question.width), all.columns(all.width - narrow, narrow)};
     }
-    constexpr Index kCacheBytes = 1 << 20, kAmpleRows = 32;
+    constexpr Index kCacheBytes = 1 << 20, kAmpleRows = 32, kHelpedBytes = 1 << 18;
     const Index loop_weights = 3 * units * (joined + units) + joined * question.width;
     threads = threads_to_multiply(1.0 * count_words(passages) * loop_weights, call.threads);
-    one_crew = loop_weights * Index{sizeof(Real)} > kCacheBytes &&
-               passages.examples < kAmpleRows * threads;
+    const Index loop_bytes = loop_weights * Index{sizeof(Real)};
+    one_crew = loop_bytes > kCacheBytes && passages.examples < kAmpleRows * threads;
     parts = deal_examples(scratch, passages, one_crew ? 1 : threads);
+    helped = !one_crew && parts.count == 1 && parts.list[0].count == 1 && loop_bytes > kHelpedBytes;
   }
 
   template <class Pack>

@@ -7,6 +7,15 @@
 namespace hybridqa::HYBRIDQA_VARIANT {
 namespace {
 
+// Calls `product(columns)` on each half of the columns, or with no helper on them all.
+template <class Product>
+void in_halves(Helper* helper, Range columns, const Product& product) {
+  if (!helper) return product(columns);
+  const Index middle = columns.begin + share(size(columns), 0, 2, kPanel).end;
+  side_by_side(
+      helper, [&] { product({columns.begin, middle}); }, [&] { product({middle, columns.end}); });
+}
+
 // One part's recurrence. Its crew shares these buffers.
 class GatedForward {
  public:
@@ -25,7 +34,7 @@ class GatedForward {
         from_state_(take_matrix(scratch, kGroupSize, 3 * op.units)),
         state_(take_matrix(scratch, kGroupSize, op.units)) {}
 
-  void run(const Walk& walk, Sequences keys, Crew crew) const {
+  void run(const Walk& walk, Sequences keys, Crew crew, Helper* helper) const {
     const GatedOp& op = *op_;
     const Range slots = rows_for(crew, walk.group.count);
     const Range gate_columns = columns_for(crew, op.joined);
@@ -40,20 +49,28 @@ class GatedForward {
       gather(op.passage, {chunk.words + own.begin, size(own)}, joined_.from(own.begin));
       multiply(joined_.from(own.begin), size(own), packed_->passage, query_.from(own.begin));
       wait_for(crew);
-      multiply(joined_, chunk.rows, packed_->gate_passage, logits_, kNothing, gate_columns);
+      in_halves(helper, gate_columns, [&](Range columns) {
+        multiply(joined_, chunk.rows, packed_->gate_passage, logits_, kNothing, columns);
+      });
 
       for (Index step = 0; step < chunk.steps; ++step) {
         const Index first = chunk.first_row[step], rows = chunk.first_row[step + 1] - first;
         const Words words{chunk.words + first, rows};
         const Range mine{slots.begin, min(slots.end, rows)};
-        attend(words, first, mine);
+        const auto gate_input = [&] {
+          attend(words, first, mine);
+          wait_for(crew);
+          gate(words, first, gate_columns);
+        };
+        side_by_side(helper, gate_input, [&] {
+          multiply(state_, rows, packed_->weight_hh, from_state_, in_every_row(op.gru.bias_hh),
+                   cell_columns);
+        });
         wait_for(crew);
-        multiply(state_, rows, packed_->weight_hh, from_state_, in_every_row(op.gru.bias_hh),
-                 cell_columns);
-        gate(words, first, gate_columns);
-        wait_for(crew);
-        multiply(gated_, rows, packed_->weight_ih, from_input_, in_every_row(op.gru.bias_ih),
-                 cell_columns);
+        in_halves(helper, cell_columns, [&](Range columns) {
+          multiply(gated_, rows, packed_->weight_ih, from_input_, in_every_row(op.gru.bias_ih),
+                   columns);
+        });
         wait_for(crew);
         for (Index slot = mine.begin; slot < mine.end; ++slot) {
           const Word word = words.list[slot];
@@ -114,8 +131,14 @@ void gated_attention_gru_forward(const Call& call) {
   const GatedPacked packed = op.pack_weights(scratch, pack_for_forward);
   const GatedForward* parts = take_each(
       scratch, op.parts.count, [&] { return GatedForward(scratch, op, packed, call.save); });
-  op.for_each_group(
-      [&](const Walk& walk, Index part, Crew crew) { parts[part].run(walk, keys, crew); });
+  if (op.helped) {
+    const Walk walk{op.parts.list[0], op.passages.lengths, op.reverse};
+    with_helper(op.threads, [&](Helper* helper) { parts[0].run(walk, keys, {0, 1}, helper); });
+  } else {
+    op.for_each_group([&](const Walk& walk, Index part, Crew crew) {
+      parts[part].run(walk, keys, crew, nullptr);
+    });
+  }
 
   clear_padding(op.out, op.passages, call.threads);
   if (!call.save) return;

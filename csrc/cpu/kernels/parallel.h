@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/views.h"
+#include "runtime/helper.h"
 #include "runtime/threads.h"
 
 namespace hybridqa::HYBRIDQA_VARIANT {
@@ -27,6 +28,24 @@ void as_one_crew(int threads, const Body& body) {
     (*static_cast<const Body*>(closure))(crew);
   };
   run_crew(threads, call, &body);
+}
+
+// Calls `body(helper)` once.
+template <class Body>
+void with_helper(int threads, const Body& body) {
+  const auto call = [](const void* closure, Helper* helper) noexcept {
+    (*static_cast<const Body*>(closure))(helper);
+  };
+  run_helped(threads, call, &body);
+}
+
+// Calls `own()` and then `errand()`, unless a helper runs the errand meanwhile.
+template <class Own, class Errand>
+void side_by_side(Helper* helper, const Own& own, const Errand& errand) {
+  const auto call = [](const void* closure) noexcept { (*static_cast<const Errand*>(closure))(); };
+  if (helper) offer(*helper, call, &errand);
+  own();
+  helper ? settle(*helper) : errand();
 }
 
 // A batch's real words in equal parts, one for each thread.

@@ -131,14 +131,12 @@ void gated_attention_gru_forward(const Call& call) {
   const GatedPacked packed = op.pack_weights(scratch, pack_for_forward);
   const GatedForward* parts = take_each(
       scratch, op.parts.count, [&] { return GatedForward(scratch, op, packed, call.save); });
-  if (op.helped) {
-    const Walk walk{op.parts.list[0], op.passages.lengths, op.reverse};
-    with_helper(op.threads, [&](Helper* helper) { parts[0].run(walk, keys, {0, 1}, helper); });
-  } else {
+  const auto run = [&](Helper* helper) {
     op.for_each_group([&](const Walk& walk, Index part, Crew crew) {
-      parts[part].run(walk, keys, crew, nullptr);
+      parts[part].run(walk, keys, crew, helper);
     });
-  }
+  };
+  op.helped ? with_helper(op.threads, run) : run(nullptr);
 
   clear_padding(op.out, op.passages, call.threads);
   if (!call.save) return;

@@ -15,35 +15,25 @@ inline int threads_to_multiply(double terms, int threads) { return terms < 1e6 ?
 // Calls `body(task, worker)`.
 template <class Body>
 void for_each_task(int threads, Index tasks, const Body& body) {
-  const auto call = [](const void* closure, Index task, int worker) noexcept {
-    (*static_cast<const Body*>(closure))(task, worker);
-  };
-  run_tasks(threads, tasks, call, &body);
+  run_tasks(threads, tasks, call_closure<Body>, &body);
 }
 
 // Calls `body(crew)` on each thread.
 template <class Body>
 void as_one_crew(int threads, const Body& body) {
-  const auto call = [](const void* closure, Crew crew) noexcept {
-    (*static_cast<const Body*>(closure))(crew);
-  };
-  run_crew(threads, call, &body);
+  run_crew(threads, call_closure<Body>, &body);
 }
 
 // Calls `body(helper)` once.
 template <class Body>
 void with_helper(int threads, const Body& body) {
-  const auto call = [](const void* closure, Helper* helper) noexcept {
-    (*static_cast<const Body*>(closure))(helper);
-  };
-  run_helped(threads, call, &body);
+  run_helped(threads, call_closure<Body>, &body);
 }
 
 // Calls `own()` and then `errand()`, unless a helper runs the errand meanwhile.
 template <class Own, class Errand>
 void side_by_side(Helper* helper, const Own& own, const Errand& errand) {
-  const auto call = [](const void* closure) noexcept { (*static_cast<const Errand*>(closure))(); };
-  if (helper) offer(*helper, call, &errand);
+  if (helper) offer(*helper, call_closure<Errand>, &errand);
   own();
   helper ? settle(*helper) : errand();
 }

@@ -64,10 +64,7 @@ void run_helped(int threads, HelpedBody body, const void* closure) {
       serve(helper);
     }
   };
-  const auto call = [](const void* each_thread, Crew crew) noexcept {
-    (*static_cast<const decltype(each)*>(each_thread))(crew);
-  };
-  run_crew(threads, call, &each);
+  run_crew(threads, call_closure<decltype(each)>, &each);
 }
 
 void offer(Helper& helper, ErrandBody body, const void* closure) {

@@ -15,6 +15,12 @@ struct Crew {
 using TaskBody = void (*)(const void* closure, Index task, int worker) noexcept;
 using CrewBody = void (*)(const void* closure, Crew crew) noexcept;
 
+// The body to pass beside a pointer to a `Closure`. Its arguments are deduced from the body's type.
+template <class Closure, class... Arguments>
+void call_closure(const void* closure, Arguments... arguments) noexcept {
+  (*static_cast<const Closure*>(closure))(arguments...);
+}
+
 // Runs each task once, handing them out in order. `worker` is below both `threads` and `tasks`.
 // Which worker gets a task varies, so a sum must be kept by task, never by worker.
 void run_tasks(int threads, Index tasks, TaskBody body, const void* closure);

@@ -13,6 +13,8 @@ from pathlib import Path
 import torch
 
 from hybridqa.ops.samples import Widths
+from hybridqa.qa.network.config import NetworkConfig
+from hybridqa.qa.network.word_inputs import WordInputs
 
 
 def multiply_adds(
@@ -46,6 +48,19 @@ def multiply_adds(
         + len(lengths) * (2 * attention * question + gru(5 * passage, question))
     )
     return sum(counts.values()) + question_words * 2 * gru(size, hidden) + pointer
+
+
+def network_multiply_adds(
+    config: NetworkConfig, lengths: Sequence[int], question_lengths: Sequence[int]
+) -> int:
+    """The same for `small`, `paper` or `best`. Projecting and aligning words count as nothing."""
+    hidden, attention, size = config.hidden_size, config.attention_size, 2 * config.hidden_size
+    widths = Widths(WordInputs(config).size, hidden, attention, size, size, size)
+    total = multiply_adds("network", widths, lengths, question_lengths)
+    if config.modelling_layer:  # two narrowings and a BiGRU; the pointer reads 2D for 5D
+        total += multiply_adds("bigru", widths._replace(input=size), lengths, question_lengths)
+        total += sum(lengths) * size * (6 * size - 3 * (attention + 1)) - len(lengths) * 9 * size**2
+    return total
 
 
 def peaks(device: str, dtype: torch.dtype) -> dict[str, float]:

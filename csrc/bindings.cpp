@@ -24,9 +24,9 @@ using Tensors =
     std::vector<std::tuple<std::string, std::uintptr_t, std::vector<Index>, std::vector<Index>>>;
 
 struct Named : std::vector<NamedArray> {
-  explicit Named(const Tensors& tensors) {
+  Named(const Tensors& tensors, Products products) {
     for (const auto& [name, address, shape, strides] : tensors) {
-      Array array{reinterpret_cast<void*>(address), {1, 1, 1}, {0, 0}};
+      Array array{reinterpret_cast<void*>(address), {1, 1, 1}, {0, 0}, products};
       for (std::size_t from = 0, to = 3 - shape.size(); to < 3; ++from, ++to) {
         array.size[to] = shape[from];
         if (to < 2) array.stride[to] = strides[from];
@@ -44,7 +44,8 @@ struct Named : std::vector<NamedArray> {
 
 const Op& find_op(const std::string& name, const std::string& instruction_set, int element_size) {
 #define HYBRIDQA_ENTRY(op) {#op, &Kernels::op},
-  static const std::map<std::string, Op Kernels::*> ops{HYBRIDQA_OPS(HYBRIDQA_ENTRY)};
+  static const std::map<std::string, Op Kernels::*> ops{HYBRIDQA_OPS(HYBRIDQA_ENTRY)
+                                                            HYBRIDQA_ROUTINES(HYBRIDQA_ENTRY)};
   for (const InstructionSet& set : usable_instruction_sets()) {
     if (set.name == instruction_set) {
       return (element_size == sizeof(double) ? set.float64 : set.float32)->*ops.at(name);
@@ -53,11 +54,22 @@ const Op& find_op(const std::string& name, const std::string& instruction_set, i
   throw py::value_error("this CPU cannot run the instruction set " + instruction_set);
 }
 
+Products products_of(const Arrays& flags, int element_size) {
+  if (element_size != sizeof(float)) return Products::kPlain;
+  if (flags.find("emulated_bfloat16")) return Products::kEmulatedBfloat16;
+  if (!flags.find("bfloat16")) return Products::kPlain;
+  if (!has_extension("avx512_bf16")) throw py::value_error("this CPU has no AVX-512 BF16");
+  return Products::kBfloat16;
+}
+
 void run(const std::string& name, const std::string& instruction_set, int element_size, int threads,
          const Tensors& inputs, const Tensors& results, const Tensors& upstream,
          const Tensors& grads, const std::vector<std::string>& flags, bool save) {
   const Op& op = find_op(name, instruction_set, element_size);
-  const Named in(inputs), out(results), above(upstream), below(grads), set(flags);
+  const Named set(flags);
+  const Products products = products_of(set, element_size);
+  const Named in(inputs, products), out(results, products);
+  const Named above(upstream, products), below(grads, products);
   const bool backward = !grads.empty();
   py::gil_scoped_release release;
   for (const auto& [_, array] : backward ? below : out) {
@@ -82,6 +94,7 @@ std::map<std::string, Index> take_usage() {
 
 PYBIND11_MODULE(_cpu_kernels, module) {
   module.def("instruction_sets", instruction_sets, "Those that this CPU can run, slowest first.");
+  module.def("has_extension", has_extension, "By its name in /proc/cpuinfo.");
   module.def("take_usage", take_usage, "What this thread's calls have used since it last asked.");
   module.def("run", run, "Runs an op's forward pass, or its backward pass if given `grads`.");
 }

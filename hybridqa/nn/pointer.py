@@ -44,33 +44,39 @@ class Pointer(Layer):
         check.tensor("passage", passage, "B", "n", self.w_passage.shape[1])
         check.tensor("question", question, "B", "m", self.w_pool.shape[1])
         lengths = check.lengths("passage_lengths", passage_lengths, passage)
-        padding = torch.arange(passage.shape[1], device=passage.device) >= lengths[:, None]
-
         keys = linear(passage, self.w_passage)
-        state = ops.additive_attention(
-            self.r.expand(question.shape[0], 1, -1),
-            linear(question, self.w_pool),
-            question,
-            None,
-            question_lengths,
-            v=self.v,
-            backend=self.backend,
-        )
+        state = self.first_state(question, question_lengths)
         # What remains is small, so casting it down would cost more launches than it saves time.
         with (
             torch.autocast(passage.device.type, enabled=False) if check.autocast else nullcontext()
         ):
-            state = state.squeeze(1).to(self.v.dtype)
-            start = self._logits(keys, state, padding)
+            padding = padding_of(passage, lengths)
+            start = self.logits(keys, state, padding)
             weights = torch.softmax(start, dim=1).to(passage.dtype)
             pooled = torch.bmm(weights[:, None], passage).squeeze(1).to(state.dtype)
-            return start, self._logits(keys, self._next_state(pooled, state), padding)
+            return start, self.logits(keys, self.next_state(pooled, state), padding)
 
-    def _logits(self, keys: Tensor, state: Tensor, padding: Tensor) -> Tensor:
+    def first_state(self, question: Tensor, lengths: Tensor | None) -> Tensor:
+        pooled = ops.additive_attention(
+            self.r.expand(question.shape[0], 1, -1),
+            linear(question, self.w_pool),
+            question,
+            None,
+            lengths,
+            v=self.v,
+            backend=self.backend,
+        )
+        return pooled.squeeze(1).to(self.v.dtype)
+
+    def logits(self, keys: Tensor, state: Tensor, padding: Tensor) -> Tensor:
         scores = torch.tanh(keys + linear(state, self.w_state)[:, None]) @ self.v
         return scores.masked_fill(padding, torch.finfo(scores.dtype).min)
 
-    def _next_state(self, x: Tensor, state: Tensor) -> Tensor:
+    def next_state(self, x: Tensor, state: Tensor) -> Tensor:
         if needs_equations(x):
             return gru_step(x, state, gru_weights(self.gru, x))
         return self.gru(x, state)
+
+
+def padding_of(x: Tensor, lengths: Tensor) -> Tensor:
+    return torch.arange(x.shape[1], device=x.device) >= lengths[:, None]

@@ -2,16 +2,17 @@
 
 import importlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from hybridqa.base.forking import survive_forks
-from hybridqa.ops.library import Inputs, Results, fused_op
+from hybridqa.ops.library import Inputs, Results, differentiable, fused_op
 
 _KNOWN_SETS = ("portable", "avx2", "avx512")
 
@@ -24,6 +25,8 @@ except ImportError as error:
 
 _usable: list[str] = _kernels.instruction_sets() if _kernels else []
 _forced = os.environ.get("HYBRIDQA_ISA", "")
+Products = Literal["plain", "bfloat16", "emulated_bfloat16"]
+_products: ContextVar[Products] = ContextVar("products", default="plain")
 survive_forks()
 
 
@@ -59,6 +62,20 @@ def use_instruction_set(name: str) -> Iterator[None]:
         _forced = before
 
 
+def has_bfloat16() -> bool:
+    return instruction_set() == "avx512" and _kernels.has_extension("avx512_bf16")
+
+
+@contextmanager
+def products(kind: Products) -> Iterator[None]:
+    """What this thread's float32 kernels round the operands of their products with a weight to."""
+    token = _products.set(kind)
+    try:
+        yield
+    finally:
+        _products.reset(token)
+
+
 def _checked(source: str, name: str) -> str:
     if name not in _usable:
         fault = "this CPU cannot run" if name in _KNOWN_SETS else "is unknown"
@@ -86,12 +103,12 @@ def define(
         return [inputs[0].new_empty(x if save or i < len(outputs) else 0) for i, x in sizes]
 
     def forward(inputs: Any, results: Results, save: bool) -> None:
-        _run(op, inputs, results, {}, {}, save)
+        run(op, inputs._asdict(), results, save=save)
 
     def backward(inputs: Any, results: Results, *upstream: Tensor | None) -> list[Tensor]:
-        given = ((name, x) for name, x in inputs._asdict().items() if isinstance(x, Tensor))
-        grads = {name: x.new_empty(x.shape) for name, x in given if x.is_floating_point()}
-        _run(op, inputs, results, dict(zip(outputs, upstream, strict=True)), grads, True)
+        given = zip(differentiable(inputs_type), inputs, strict=False)
+        grads = {name: x.new_empty(x.shape) for name, x in given if x is not None}
+        run(op, inputs._asdict(), results, dict(zip(outputs, upstream, strict=True)), grads, True)
         return list(grads.values())
 
     return fused_op(f"cpu_{op}", inputs_type, saved, allocate, forward, backward, outputs)
@@ -101,14 +118,24 @@ def per_word(x: Tensor, *widths: int) -> Shapes:
     return [(x.shape[0], x.shape[1], width) for width in widths]
 
 
-def _run(
-    op: str, inputs: Any, results: Results, upstream: dict[str, Any], grads: Results, save: bool
+_Named = Mapping[str, Any]
+_NONE: _Named = {}
+
+
+def run(
+    op: str,
+    inputs: _Named,
+    results: _Named = _NONE,
+    upstream: _Named = _NONE,
+    grads: _Named = _NONE,
+    save: bool = False,
 ) -> None:
+    """In the dtype of the first input. Nothing here checks a shape."""
     copies: list[Tensor] = []  # which must outlive the call
 
-    def described(named: Iterable[tuple[str, Any]]) -> list[tuple[Any, ...]]:
+    def described(named: _Named) -> list[tuple[Any, ...]]:
         found = []
-        for name, x in named:
+        for name, x in named.items():
             if isinstance(x, Tensor):
                 if (strides := x.stride())[-1] != 1:  # any strides will do but the last
                     copies.append(x := x.contiguous())
@@ -116,8 +143,7 @@ def _run(
                 found.append((name, x.data_ptr(), x.shape, strides))
         return found
 
-    given = list(zip(inputs._fields, inputs, strict=True))
-    groups = map(described, (given, results.items(), upstream.items(), grads.items()))
-    flags = [name for name, x in given if x is True]
-    size, threads = inputs[0].element_size(), torch.get_num_threads()
+    groups = map(described, (inputs, results, upstream, grads))
+    flags = [_products.get(), *(name for name, x in inputs.items() if x is True)]
+    size, threads = next(iter(inputs.values())).element_size(), torch.get_num_threads()
     _kernels.run(op, instruction_set(), size, threads, *groups, flags, save)

@@ -1,13 +1,15 @@
 """What an op is made of, and how a fused pair of passes is registered with `torch.library`.
 
 An op's `Inputs` are its checked arguments, in the form that every engine takes. Differentiable
-tensors come first, then lengths, then flags. The former share a dtype and a device, may be strided,
-have no empty dimension, and are None where an optional one is left out. Lengths are contiguous
-int64 on the data's device. Those that came from a GPU are unchecked, and the kernels clamp them.
+tensors come first, then lengths, then any other tensors, then flags. The first share a dtype and a
+device, may be strided, have no empty dimension, and are None where an optional one is left out.
+Lengths are contiguous int64 on the data's device. Those that came from a GPU are unchecked, and the
+kernels clamp them.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, TypeVar, get_type_hints
 
 import torch
@@ -40,6 +42,11 @@ class Op:
 OPS: dict[str, Op] = {}
 
 
+def differentiable(inputs_type: type[Any]) -> list[str]:
+    """The fields before the first lengths."""
+    return list(takewhile(lambda field: not field.endswith("lengths"), inputs_type._fields))
+
+
 def fused_op(
     name: str,
     inputs_type: type[Inputs],
@@ -59,7 +66,7 @@ def fused_op(
     """
     fields, names = get_type_hints(inputs_type), [*outputs, *saved]
     tensors = sum(kind is not bool for kind in fields.values())
-    floats = tensors - sum(field.endswith("lengths") for field in fields)
+    floats = min(tensors, len(differentiable(inputs_type)))
     arguments = ", ".join(f"{_SCHEMA_TYPES[kind]} {field}" for field, kind in fields.items())
 
     def packed(results: Sequence[Tensor]) -> Any:

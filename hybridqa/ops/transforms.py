@@ -20,6 +20,11 @@ def transforming() -> bool:
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
+def tracing() -> bool:
+    """Some tool of torch's must see each operation."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing() or transforming()
+
+
 def differentiated(tensors: Sequence[Tensor | None]) -> bool:
     """A custom op would drop these tensors' tangents in silence, or fail under `func.grad`."""
     if not transforming():

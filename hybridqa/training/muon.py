@@ -3,6 +3,7 @@
 torch.optim.Muon takes its matrices one at a time, and always iterates in bfloat16, which most CPUs
 only emulate. Here they go through in stacks. Padding a matrix with zeros changes no singular value,
 so a GPU, where a launch costs more than a small product, also stacks matrices of unlike shapes.
+A CPU has a kernel for the whole update, csrc/cpu/ops/muon.cpp.
 """
 
 from collections.abc import Iterable, Sequence
@@ -10,6 +11,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from hybridqa.ops import cpu
+from hybridqa.ops.self_check import trust
 
 _MOMENTUM = 0.95
 _DECAY = 0.1
@@ -71,9 +75,13 @@ class Muon:
     CUDA graph can hold it.
     """
 
-    def __init__(self, matrices: Iterable[Tensor], dtype: torch.dtype | None = None) -> None:
+    def __init__(
+        self, matrices: Iterable[Tensor], dtype: torch.dtype | None = None, fused: bool = True
+    ) -> None:
         self._groups: list[_Group] = []
-        if matrices := list(matrices):
+        matrices = list(matrices)
+        self._fused = fused and dtype is None and _suit_the_kernel(matrices)
+        if matrices:
             dtype = dtype or matrices[0].dtype
             allowance = 0 if matrices[0].is_cpu else _LAUNCH_WORTH[dtype.itemsize]
             self._groups = [_Group(stack, dtype) for stack in _stacks(matrices, allowance)]
@@ -86,6 +94,8 @@ class Muon:
     @torch.no_grad()
     def step(self, lr: float | Tensor, finite: Tensor | None = None) -> None:
         """Changes nothing if `finite` is false, as it is when loss scaling overflows."""
+        if self._fused and finite is None:
+            return self._fused_step(float(lr))
         share: float | Tensor = 1 - _MOMENTUM
         if finite is not None:
             lr, share = finite * lr, finite * share
@@ -106,6 +116,22 @@ class Muon:
                     matrix.grad = None
         if moved:
             torch._foreach_sub_(moved, moves)
+
+    def _fused_step(self, lr: float) -> None:
+        moved = [x for x in self.momenta if x.grad is not None]
+        moved.sort(key=lambda x: min(x.shape) * x.numel(), reverse=True)
+        tensors = (each for x in moved for each in (x, x.grad, self.momenta[x]))
+        rule = lr, _MOMENTUM, _DECAY, _ADAM_RMS, *_QUINTIC, _ROUNDS
+        inputs = {"rule": self._groups[0].momentum.new_tensor(rule)}
+        cpu.run("muon", inputs, {str(i): x for i, x in enumerate(tensors)})
+        torch.autograd.graph.increment_version(moved)
+        for matrix in moved:
+            matrix.grad = None
+
+
+def _suit_the_kernel(matrices: Sequence[Tensor]) -> bool:
+    alike = {x.dtype for x in matrices} in ({torch.float32}, {torch.float64})
+    return alike and all(x.is_cpu and x.is_contiguous() for x in matrices) and trust.cpu_is_tested()
 
 
 def orthogonalised(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from hybridqa.ops import bfloat16, cpu
 from hybridqa.training.allocator import keep_freed_memory
 from hybridqa.training.capture import Recorder
 from hybridqa.training.graphs import StepGraphs
@@ -31,6 +32,7 @@ class Objective(NamedTuple):
     # of a few shapes, and the fields that every batch shares.
     padded: Callable[[Any], Any] | None = None
     tables: tuple[str, ...] = ()
+    fused: bool = False  # its work is the kernels', which on a CPU do their own rounding
 
 
 class _Loss(torch.nn.Module):
@@ -69,15 +71,19 @@ class TrainingStep:
         self.parameters: list[Tensor] = list(self.model.parameters())
         self.device = self.parameters[0].device
         on_gpu = self.device.type in ("cuda", "meta")  # meta tensors rehearse a GPU's step
+        self._products: cpu.Products = "plain"
+        self._unmet: str | None = None  # why the precision that was asked for is not used
         if self.device.type == "cpu":
             keep_freed_memory()
+            if precision == "bf16":
+                self._choose_bfloat16()
         self.optimizer = torch.optim.Adam(self.parameters, lr=lr, fused=True, capturable=on_gpu)
         if on_gpu:  # a graph rereads a tensor
             self.optimizer.param_groups[0]["lr"] = torch.tensor(lr, device=self.device)
         # It would warn of each shape's plain steps, though fused Adam runs the same either way.
         self.optimizer._warned_capturable_if_run_uncaptured = True
         iterated = torch.bfloat16 if on_gpu and precision == "bf16" else None
-        self.muon = Muon(objective.matrices, iterated)
+        self.muon = Muon(objective.matrices, iterated, objective.fused)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
         # Graphs or none, so that losing them changes no result.
         self.pads = on_gpu and objective.padded is not None
@@ -88,6 +94,11 @@ class TrainingStep:
             self.graphs = StepGraphs(Recorder(self.device), lambda: step.state())
         self._exchange: Exchange | None = None
         self._joined = torch.empty(0, device=self.device)  # the gradients that processes average
+
+    def _choose_bfloat16(self) -> None:
+        self._unmet = bfloat16.obstacle()
+        if self._unmet or self.objective.fused:
+            self.dtype, self._products = torch.float32, "plain" if self._unmet else "bfloat16"
 
     def distribute(self, exchange: Exchange) -> None:
         """From now on, gradients are averaged over the processes.
@@ -111,6 +122,8 @@ class TrainingStep:
         return own + [x for x in scaling if x is not None]
 
     def summary(self) -> Iterator[str]:
+        if self._unmet:
+            yield f"training in fp32 and not bf16, as {self._unmet}"
         if self.graphs is not None and self._exchange:
             yield "CUDA graphs replay each step, but for the all-reduce of the gradients"
         elif self.graphs is not None:
@@ -188,11 +201,12 @@ class TrainingStep:
     def _differentiate(self, batch: Any, weight: float = 1.0) -> Tensor:
         for parameter in self.parameters:
             parameter.grad = None
-        with self._autocast(), sdpa_kernel(_ATTENTION):
-            loss = self._loss(batch)
-        if weight != 1:
-            loss = loss * weight
-        self.scaler.scale(loss).backward()
+        with cpu.products(self._products):
+            with self._autocast(), sdpa_kernel(_ATTENTION):
+                loss = self._loss(batch)
+            if weight != 1:
+                loss = loss * weight
+            self.scaler.scale(loss).backward()
         return loss.detach()
 
     def _autocast(self) -> AbstractContextManager[object]:

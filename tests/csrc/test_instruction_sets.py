@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from hybridqa import _cpu_kernels
 from hybridqa.ops import cpu, samples
 from tests.csrc.programs import CHECK_AN_OP, run
 
@@ -22,6 +23,8 @@ def test_the_sets_are_those_that_the_system_reports():
     flags = set(Path("/proc/cpuinfo").read_text().split())
     needs = {"portable": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx2", "fma", "avx512f"}}
     assert cpu.instruction_sets() == [name for name in needs if needs[name] <= flags]
+    for name in ("avx512_bf16", "avx512_vnni"):
+        assert _cpu_kernels.has_extension(name) == (name in flags)
 
 
 def test_each_set_runs_its_own_code():

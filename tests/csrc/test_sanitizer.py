@@ -44,7 +44,8 @@ def sanitized_python(tree, *arguments, succeeds=True):
 
 def test_the_kernels_run_clean(tree):
     files = ["ops/test_agreement.py", "ops/test_padding.py", "ops/test_layouts.py"]
-    files.append("csrc/test_work_splitting.py")
+    files += ["csrc/test_work_splitting.py", "ops/test_bfloat16.py", "qa/network/test_folding.py"]
+    files.append("training/test_muon.py")
     options = ["-q", "-x", "-s", "-k", "cpu-", "-m", "not slow"]
     output = sanitized_python(tree, "-m", "pytest", *options, *(f"tests/{x}" for x in files))
     assert re.search(r"\d{3,} passed", output)

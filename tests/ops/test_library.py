@@ -52,8 +52,7 @@ def test_a_kernel_finds_its_tensors_by_name_and_names_one_that_is_missing():
     results = {"out": torch.empty_like(call.upstream), "word_weights": torch.empty(0)}
 
     def run(names):
-        inputs = NamedTuple("Inputs", [(name, Tensor) for name in names])(*map(given.get, names))
-        cpu._run("bidaf_attention", inputs, results, {}, {}, False)
+        cpu.run("bidaf_attention", {name: given[name] for name in names}, results)
 
     run(["question", "question_lengths", "passage_lengths", "passage"])
     assert torch.equal(results["out"], call.run("fast"))

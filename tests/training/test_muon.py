@@ -4,6 +4,8 @@ from dataclasses import replace
 import pytest
 import torch
 
+from hybridqa import _cpu_kernels
+from hybridqa.ops import cpu
 from hybridqa.qa.network.config import PRESETS
 from hybridqa.qa.network.hybrid import HybridNetwork
 from hybridqa.qa.train.objective import objective
@@ -11,6 +13,7 @@ from hybridqa.qa.train.synthetic import random_batch
 from hybridqa.training import muon as module
 from hybridqa.training.muon import Muon, orthogonalised
 from hybridqa.training.step import TrainingStep
+from tests.csrc.test_work_splitting import threads
 
 
 @pytest.mark.parametrize("shape", [(6, 20), (20, 6), (1, 5)])
@@ -50,7 +53,7 @@ def test_stacking_and_padding_change_no_update(allowance, stacks, monkeypatch):
     apart = [x.clone() for x in together]
     alone = [Muon([x]) for x in apart]
     monkeypatch.setattr(module, "_stacks", lambda x, _, f=module._stacks: f(x, allowance))
-    muon = Muon(together)
+    muon = Muon(together, fused=False)
     assert len(muon._groups) == stacks
     for step in range(3):
         for index, (x, y) in enumerate(zip(together, apart, strict=True)):
@@ -62,6 +65,39 @@ def test_stacking_and_padding_change_no_update(allowance, stacks, monkeypatch):
         assert torch.equal(before[0], together[2]) == (step == 1)
         assert torch.equal(before[1], muon.momenta[together[2]]) == (step == 1)
     torch.testing.assert_close(together, apart)
+
+
+def moves(grads, count=1, dtype=torch.float64, fused=True):
+    matrices = [torch.zeros(x.shape, dtype=dtype) for x in grads]
+    for matrix, grad in zip(matrices, grads, strict=True):
+        matrix.grad = grad.to(dtype)
+    with threads(count):
+        Muon(matrices, fused=fused).step(1.0)
+    return matrices
+
+
+@pytest.mark.parametrize("name", cpu.instruction_sets(), ids="cpu-{}".format)
+def test_the_kernel_is_exact_however_threads_share_it(name):
+    torch.manual_seed(0)
+    shapes = (150, 131), (101, 263), (300, 49), (3, 7), (1, 1)
+    grads = [*(torch.randn(x) for x in shapes), torch.zeros(5, 6), torch.randn(20, 33).T]
+    with cpu.use_instruction_set(name):
+        alone = moves(grads)
+        _cpu_kernels.take_usage()
+        shared = moves(grads, 5)
+    assert _cpu_kernels.take_usage()["crews"] == 1
+    torch.testing.assert_close(alone, moves(grads, fused=False))
+    torch.testing.assert_close(shared, alone, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("smallest", [0, -2, -4, -12])
+def test_float32_is_ample_for_a_gradient_that_is_nearly_singular(smallest):
+    torch.manual_seed(0)
+    u, _, vt = torch.linalg.svd(torch.randn(128, 200), full_matrices=False)
+    grads = [u * torch.logspace(0, smallest, 128) @ vt]
+    (found,), (wanted,) = moves(grads, dtype=torch.float32), moves(grads, fused=False)
+    rough = -0.2 * 200**0.5 * orthogonalised(grads[0][None], torch.bfloat16)[0]  # as torch's own
+    assert (found - wanted).norm() < min(5e-3 * wanted.norm(), 0.1 * (rough - wanted).norm())
 
 
 def network():

@@ -36,9 +36,9 @@ class CellSums {
   void add_chunk(const CellChunkGrads& grads, Matrix inputs, Index rows, Index part, Range columns,
                  Crew crew) const {
     const auto mine = [&](Index width) { return share(width, crew.member, crew.size, kLine); };
-    add_in_bands(grads.from_state, grads.previous, rows, weight_hh_[part], mine(units_));
+    weight_hh_.add_outer(part, grads.from_state, grads.previous, rows, mine(units_));
     add_rows(grads.from_state, rows, bias_hh_[part].data, mine(gates_));
-    add_in_bands(grads.from_input, inputs, rows, weight_ih_[part], columns);
+    weight_ih_.add_outer(part, grads.from_input, inputs, rows, columns);
     add_rows(grads.from_input, rows, bias_ih_[part].data, mine(gates_));
   }
 
@@ -50,16 +50,6 @@ class CellSums {
   }
 
  private:
-  // `add_outer` reads its left operand once for each panel, so a band of that must fit the cache.
-  void add_in_bands(Matrix left, Matrix right, Index rows, Matrix total, Range columns) const {
-    constexpr Index kBand = 768;
-    for (Index band = 0, bands = ceil_div(gates_, kBand); band < bands; ++band) {
-      const Range gates = share(gates_, band, bands, kLine);
-      add_outer(left.from(0, gates.begin), right, rows, total.from(gates.begin), size(gates),
-                columns);
-    }
-  }
-
   PartialSums weight_ih_, weight_hh_, bias_ih_, bias_hh_;
   Index gates_, units_;
 };

@@ -1,120 +1,11 @@
 #include "math/matmul.h"
 
+#include "math/bfloat16.h"
 #include "math/parallel.h"
+#include "math/tiles.h"
 
 namespace hybridqa::HYBRIDQA_VARIANT {
 namespace {
-
-// Long products go a slice at a time, which bounds the cache they need and their rounding error.
-constexpr Index kSliceDepth = 384;
-
-Index slice_of(Index remaining) {
-  return remaining < kSliceDepth * 5 / 4 ? remaining : kSliceDepth;
-}
-
-struct Tile {
-  const Real* left;
-  Index left_row_stride, left_depth_stride;
-  const Real* right;
-  Index depth;
-  Matrix out, addend;
-  Index last_lanes;      // how much of the last vector is real
-  const char* upcoming;  // prefetched, one address for each step in depth
-  Index upcoming_stride;
-};
-
-template <int Rows, int Vectors, class Lanes>
-HYBRIDQA_INLINE void finish_tile(const Tile& tile, Vec (&sums)[Rows][Vectors], Lanes last) {
-  const Matrix out = tile.out, addend = tile.addend;
-  if (addend.data) {
-#pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) {
-#pragma GCC unroll 3
-      for (int v = 0; v < Vectors; ++v) {
-        const Real* from = addend[r] + v * kLanes;
-        sums[r][v] += v + 1 < Vectors ? load(from) : load(from, last);
-      }
-    }
-  }
-#pragma GCC unroll 8
-  for (int r = 0; r < Rows; ++r) {
-#pragma GCC unroll 3
-    for (int v = 0; v + 1 < Vectors; ++v) store(out[r] + v * kLanes, sums[r][v]);
-    store(out[r] + (Vectors - 1) * kLanes, sums[r][Vectors - 1], last);
-  }
-}
-
-template <int Rows, int Vectors>
-void multiply_tile(const Tile& tile) {
-  Vec sums[Rows][Vectors];
-#pragma GCC unroll 8
-  for (int r = 0; r < Rows; ++r) {
-#pragma GCC unroll 3
-    for (int v = 0; v < Vectors; ++v) {
-      sums[r][v] = Vec{};
-      __builtin_prefetch(tile.out[r] + v * kLanes, 1);
-    }
-  }
-  const Real *left = tile.left, *right = tile.right;
-  const Real* const end = right + tile.depth * Vectors * kLanes;
-  const char* upcoming = tile.upcoming;
-  const Index row_stride = tile.left_row_stride, depth_stride = tile.left_depth_stride;
-  const Index upcoming_stride = tile.upcoming_stride;
-  do {
-    Vec row[Vectors];
-#pragma GCC unroll 3
-    for (int v = 0; v < Vectors; ++v) row[v] = load(right + v * kLanes);
-    if constexpr (Rows > 1) {  // one row is bound by its loads, and these would only add to them
-      __builtin_prefetch(upcoming, 0, 2);
-      __builtin_prefetch(left + 8 * depth_stride);  // a transposed operand's next lines
-    }
-#pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) {
-      const Vec factor = splat(left[r * row_stride]);
-#pragma GCC unroll 3
-      for (int v = 0; v < Vectors; ++v) sums[r][v] += factor * row[v];
-    }
-    left += depth_stride;
-    right += Vectors * kLanes;
-    upcoming += upcoming_stride;
-  } while (right != end);
-
-  if (tile.last_lanes == kLanes) {
-    finish_tile(tile, sums, AllLanes{});
-  } else {
-    finish_tile(tile, sums, FirstLanes{tile.last_lanes});
-  }
-}
-
-template <int... I>
-HYBRIDQA_INLINE void run_tile(const Tile& tile, Index rows, Index vectors,
-                              std::integer_sequence<int, I...>) {
-  static constexpr void (*kTiles[])(const Tile&) = {
-      multiply_tile<I / kPanelVectors + 1, I % kPanelVectors + 1>...};
-  kTiles[(rows - 1) * kPanelVectors + vectors - 1](tile);
-}
-
-// Tiles of nearly equal height: a short last tile would wait on its few sums.
-struct RowTiles {
-  Index count, height, taller;
-
-  explicit RowTiles(Index rows)
-      : count(ceil_div(rows, kTileRows)), height(rows / count), taller(rows % count) {}
-};
-
-// Runs `tile` down all the rows, over one slice of a panel that is `width` wide.
-HYBRIDQA_INLINE void sweep_rows(Tile tile, RowTiles tiles, Index width) {
-  const Index vectors = ceil_div(width, kLanes);
-  tile.last_lanes = width - (vectors - 1) * kLanes;
-  for (Index i = 0; i < tiles.count; ++i) {
-    const Index rows = tiles.height + (i < tiles.taller);
-    run_tile(tile, rows, vectors, std::make_integer_sequence<int, kTileRows * kPanelVectors>{});
-    tile.left += rows * tile.left_row_stride;
-    tile.out = tile.out.from(rows);
-    tile.addend = tile.addend.from(rows);
-    tile.upcoming += tile.depth * tile.upcoming_stride;
-  }
-}
 
 // A lone row's tile lies across two whole panels: the three sums of one would wait on each other.
 constexpr int kRowPanels = 2;
@@ -130,7 +21,7 @@ void multiply_row(const Real* left, Packed right, Real* out, Real* addend, Index
       const Vec factor = splat(left[k]);
 #pragma GCC unroll 2
       for (int p = 0; p < kRowPanels; ++p) {
-#pragma GCC unroll 3
+#pragma GCC unroll 4
         for (int v = 0; v < kPanelVectors; ++v) {
           sums[p][v] += factor * load(panels[p] + k * kPanel + v * kLanes);
         }
@@ -147,10 +38,29 @@ void pack_panel(Matrix from, Index depth, Index width, Real* to) {
   }
 }
 
+Packed pack_weight(Scratch& scratch, Weight weight, bool transposed, int threads) {
+  const Index depth = transposed ? weight.inputs : weight.outputs;
+  const Index width = transposed ? weight.outputs : weight.inputs;
+  const Packed plain{take(scratch, packed_size(depth, width)), depth, width};
+  Packed to{plain.data, depth, width, weight.products};
+  if (to.products != Products::kPlain) to.data = take(scratch, packed_size(to.cells(), width));
+  threads = threads_to_copy(depth * width, threads);
+  for_each_task(threads, threads, [&](Index task, int) {
+    const Range columns = share(width, task, threads, kPanel);
+    pack_columns(weight.values, transposed, plain, columns);
+#if !HYBRIDQA_DOUBLE
+    if (to.products != Products::kPlain) pack_in_bfloat16(plain, to, columns);
+#endif
+  });
+  return to;
+}
+
+}  // namespace
+
 void pack_columns(Matrix from, bool transposed, Packed to, Range columns) {
   for (Index first = columns.begin; first < columns.end; first += kPanel) {
     const Index width = min(kPanel, to.width - first);
-    const Matrix panel{to.data + first * to.depth, round_up(width, kLanes)};
+    const Matrix panel = to.panel(first);
     if (transposed) {
       for (Index i = 0; i < width; i += kLanes) {
         transpose_strip(from.from(first + i), min(kLanes, width - i), to.depth, panel.from(0, i));
@@ -160,18 +70,6 @@ void pack_columns(Matrix from, bool transposed, Packed to, Range columns) {
     }
   }
 }
-
-Packed pack_weight(Scratch& scratch, Matrix from, bool transposed, Index depth, Index width,
-                   int threads) {
-  const Packed to{take(scratch, packed_size(depth, width)), depth, width};
-  threads = threads_to_copy(depth * width, threads);
-  for_each_task(threads, threads, [&](Index task, int) {
-    pack_columns(from, transposed, to, share(width, task, threads, kPanel));
-  });
-  return to;
-}
-
-}  // namespace
 
 void transpose_strip(Matrix from, Index rows, Index columns, Matrix to) {
   each_vector(columns, [&](Index first, auto lanes) {
@@ -197,19 +95,24 @@ Packed pack_transposed(Matrix from, Index depth, Index width, Real* memory) {
 }
 
 Packed pack_for_forward(Scratch& scratch, Weight weight, int threads) {
-  return pack_weight(scratch, weight.values, true, weight.inputs, weight.outputs, threads);
+  return pack_weight(scratch, weight, true, threads);
 }
 
 Packed pack_for_backward(Scratch& scratch, Weight weight, int threads) {
-  return pack_weight(scratch, weight.values, false, weight.outputs, weight.inputs, threads);
+  return pack_weight(scratch, weight, false, threads);
 }
 
 void multiply(Matrix left, Index rows, Packed right, Matrix out, Matrix addend, Range columns) {
   if (rows <= 0) return;
+#if !HYBRIDQA_DOUBLE
+  if (right.products != Products::kPlain) {
+    return multiply_in_bfloat16(left, rows, right, out, addend, columns);
+  }
+#endif
   for (; rows == 1 && size(columns) >= kRowPanels * kPanel; columns.begin += kRowPanels * kPanel) {
     multiply_row(left.data, right, out.data, addend.data, columns.begin);
   }
-  const RowTiles tiles(rows);
+  const RowTiles tiles(tiles_of<PlainTerms>(), rows);
   Tile tile;
   tile.left_row_stride = left.stride;
   tile.left_depth_stride = 1;
@@ -225,7 +128,7 @@ void multiply(Matrix left, Index rows, Packed right, Matrix out, Matrix addend, 
       tile.depth = slice_of(right.depth - k);
       const Real* next = tile.right + packed_size(tile.depth, width);
       tile.upcoming = reinterpret_cast<const char*>(next);
-      sweep_rows(tile, tiles, width);
+      tiles.sweep(tile, width);
       tile.right = next;
       tile.addend = tile.out;
     }
@@ -234,21 +137,24 @@ void multiply(Matrix left, Index rows, Packed right, Matrix out, Matrix addend, 
 
 void add_outer(Matrix left, Matrix right, Index rows, Matrix total, Index outputs, Range columns) {
   if (rows <= 0) return;
-  alignas(64) Real panel[kChunkRows * kPanel];
-  const RowTiles tiles(outputs);
-  Tile tile;
-  tile.left = left.data;
-  tile.left_row_stride = 1;
-  tile.left_depth_stride = left.stride;
-  tile.right = panel;
-  tile.depth = rows;
-  tile.upcoming = reinterpret_cast<const char*>(panel);
-  tile.upcoming_stride = 0;
-  for (Index first = columns.begin; first < columns.end; first += kPanel) {
-    const Index width = min(kPanel, columns.end - first);
-    pack_panel(right.from(0, first), rows, width, panel);
-    tile.out = tile.addend = total.from(0, first);
-    sweep_rows(tile, tiles, width);
+  add_outer_cells({tiles_of<PlainTerms>(), outputs}, left, rows, total, columns,
+                  [&](Index first, Index width, Real* to) {
+                    pack_panel(right.from(0, first), rows, width, to);
+                  });
+}
+
+void add_outer(Matrix left, Matrix right, Index rows, Weight total, Range columns) {
+#if !HYBRIDQA_DOUBLE
+  if (rows > 0 && total.products != Products::kPlain) {
+    return add_outer_in_bfloat16(left, right, rows, total, columns);
+  }
+#endif
+  // The left operand is read once for each panel, so a band of it must fit the cache.
+  constexpr Index kBand = 768;
+  for (Index band = 0, bands = ceil_div(total.outputs, kBand); band < bands; ++band) {
+    const Range outputs = share(total.outputs, band, bands, kLine);
+    add_outer(left.from(0, outputs.begin), right, rows, total.values.from(outputs.begin),
+              size(outputs), columns);
   }
 }
 

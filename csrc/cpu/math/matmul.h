@@ -16,6 +16,12 @@ constexpr Index kPanel = kPanelVectors * kLanes;
 struct Packed {
   Real* data;
   Index depth, width;
+  Products products = Products::kPlain;
+
+  Index cells() const { return products == Products::kPlain ? depth : ceil_div(depth, 2); }
+  Matrix panel(Index first) const {
+    return {data + first * cells(), round_up(min(kPanel, width - first), kLanes)};
+  }
 };
 
 inline Index packed_size(Index depth, Index width) { return depth * round_up(width, kLanes); }
@@ -24,7 +30,10 @@ inline Index packed_size(Index depth, Index width) { return depth * round_up(wid
 Packed pack(Matrix from, Index depth, Index width, Real* memory);
 Packed pack_transposed(Matrix from, Index depth, Index width, Real* memory);
 
-// The operands of x · Wᵀ and of grad · W.
+// Either of those, for some panels.
+void pack_columns(Matrix from, bool transposed, Packed to, Range columns);
+
+// The operands of x · Wᵀ and of grad · W, in the weight's kind of products.
 Packed pack_for_forward(Scratch& scratch, Weight weight, int threads);
 Packed pack_for_backward(Scratch& scratch, Weight weight, int threads);
 
@@ -45,6 +54,9 @@ inline void multiply(Matrix left, Index rows, Packed right, Matrix out, Matrix a
 
 // total[:outputs, columns] += leftᵀ · right[:, columns], over at most kChunkRows rows of each.
 void add_outer(Matrix left, Matrix right, Index rows, Matrix total, Index outputs, Range columns);
+
+// The same for a weight's gradient, in its kind of products.
+void add_outer(Matrix left, Matrix right, Index rows, Weight total, Range columns);
 
 // out = Σ_j weights_j · values_j, with the values where they lie: for a single row of weights.
 void pool(const Real* weights, Matrix values, Index count, Index width, Real* out);

@@ -1,5 +1,7 @@
 #include "math/parallel.h"
 
+#include "math/matmul.h"
+
 namespace hybridqa::HYBRIDQA_VARIANT {
 
 template <class Body>
@@ -20,6 +22,13 @@ PartialSums::PartialSums(Scratch& scratch, Weight total, Index parts, int thread
   });
 }
 
+void PartialSums::add_outer(Index part, Matrix left, Matrix right, Index rows,
+                            Range columns) const {
+  Weight total = total_;
+  total.values = (*this)[part];
+  HYBRIDQA_VARIANT::add_outer(left, right, rows, total, columns);
+}
+
 void PartialSums::finish() const {
   if (parts_ == 1) return;
   for_each_rows([&](Range rows) {
@@ -33,7 +42,7 @@ void PartialSums::finish() const {
 
 void clear_padding(Sequences sequences, Batch batch, int threads) {
   const Index padding = batch.examples * batch.padded_length - count_words(batch);
-  if (padding == 0) return;
+  if (padding == 0 || sequences.width == 0) return;
   threads = threads_to_copy(padding * sequences.width, threads);
   for_each_task(threads, batch.examples, [&](Index example, int) {
     const Index length = batch.lengths[example];

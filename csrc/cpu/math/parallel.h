@@ -60,6 +60,16 @@ struct WordParts {
       }
     });
   }
+
+  // For work that keeps no sums: `body(words, worker)`, by whichever thread is free.
+  template <class Body>
+  void share_chunks(const Body& body) const {
+    const Index chunks = ceil_div(words.count, kChunkRows);
+    for_each_task(threads, chunks, [&](Index chunk, int worker) {
+      const Index first = chunk * kChunkRows;
+      body(Words{words.list + first, min(kChunkRows, words.count - first)}, worker);
+    });
+  }
 };
 
 // A weight's gradient, of which each part of the work keeps its own total, starting at zero.
@@ -71,6 +81,9 @@ class PartialSums {
   Matrix operator[](Index part) const {
     return part == 0 ? total_.values : others_.from((part - 1) * total_.outputs);
   }
+
+  // As `add_outer`, to a part's total.
+  void add_outer(Index part, Matrix left, Matrix right, Index rows, Range columns) const;
 
   // Adds the parts up, in order.
   void finish() const;

@@ -45,6 +45,7 @@ constexpr int kVectorBytes = 16, kTileRows = 3;
 constexpr Index kLanes = kVectorBytes / sizeof(Real);
 constexpr Index kLine = 64 / sizeof(Real);  // elements in a cache line
 constexpr Real kInfinity = __builtin_inff();
+constexpr Real kLowest = HYBRIDQA_DOUBLE ? -__DBL_MAX__ : -__FLT_MAX__;
 
 typedef Real Vec __attribute__((vector_size(kVectorBytes)));
 typedef Integer Bits __attribute__((vector_size(kVectorBytes)));

@@ -31,9 +31,14 @@ struct Sequences {
 struct Weight {
   Matrix values;
   Index outputs, inputs;
+  Products products = Products::kPlain;
 
-  Weight columns(Index first, Index count) const { return {values.from(0, first), outputs, count}; }
-  Weight rows(Index first, Index count) const { return {values.from(first), count, inputs}; }
+  Weight columns(Index first, Index count) const {
+    return {values.from(0, first), outputs, count, products};
+  }
+  Weight rows(Index first, Index count) const {
+    return {values.from(first), count, inputs, products};
+  }
 };
 
 inline Sequences as_sequences(const Array& array) {
@@ -41,7 +46,10 @@ inline Sequences as_sequences(const Array& array) {
 }
 
 inline Weight as_weight(const Array& array) {
-  return {{static_cast<Real*>(array.data), array.stride[1]}, array.size[1], array.size[2]};
+  return {{static_cast<Real*>(array.data), array.stride[1]},
+          array.size[1],
+          array.size[2],
+          array.products};
 }
 
 inline Batch as_batch(const Array& sequences, const Array& lengths) {
@@ -88,6 +96,11 @@ HYBRIDQA_INLINE void add_scaled(Real scale, const Real* from, Real* to, Index wi
   each_vector(width, [&](Index i, auto lanes) {
     store(to + i, load(to + i, lanes) + scale * load(from + i, lanes), lanes);
   });
+}
+
+HYBRIDQA_INLINE void scale(Real factor, Real* x, Index width) {
+  each_vector(width,
+              [&](Index i, auto lanes) { store(x + i, factor * load(x + i, lanes), lanes); });
 }
 
 inline void clear(Real* to, Index width) { std::memset(to, 0, width * sizeof(Real)); }

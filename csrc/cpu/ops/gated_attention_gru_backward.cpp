@@ -125,9 +125,9 @@ class GatedBackward {
 
     const auto mine = [&](Index width) { return share(width, crew.member, crew.size, kLine); };
     const Range joined = mine(op.joined);
-    add_outer(query_grad_, joined_, rows, task.w_passage[part], op.narrow,
-              {joined.begin, min(joined.end, op.passage.width)});
-    add_outer(logits_grad_, joined_, rows, task.w_gate[part], op.joined, joined);
+    task.w_passage.add_outer(part, query_grad_, joined_, rows,
+                             {joined.begin, min(joined.end, op.passage.width)});
+    task.w_gate.add_outer(part, logits_grad_, joined_, rows, joined);
     for (Index row = 0; row < rows; ++row) {  // on to the GRU's input, in this member's columns
       const Real* gate = op.saved.gate[words.list[row]] + joined.begin;
       Real* x = joined_[row] + joined.begin;
@@ -136,8 +136,7 @@ class GatedBackward {
       });
     }
     task.gru.add_chunk(cell_grads_, joined_, rows, part, joined, crew);
-    add_outer(query_grad_, cell_grads_.previous, rows, task.w_state[part], op.narrow,
-              mine(op.units));
+    task.w_state.add_outer(part, query_grad_, cell_grads_.previous, rows, mine(op.units));
   }
 
   const GatedTask* task_;

@@ -126,7 +126,7 @@ void gated_attention_gru_forward(const Call& call) {
   const GatedOp op(scratch, call);
   const Sequences keys = call.save ? as_sequences(call.results["keys"])
                                    : take_sequences(scratch, op.questions, op.narrow);
-  linear_forward(op.question, op.questions, op.w_question, keys, call.threads);
+  linear_forward({op.question}, op.questions, op.w_question, keys, call.threads);
 
   const GatedPacked packed = op.pack_weights(scratch, pack_for_forward);
   const GatedForward* parts = take_each(

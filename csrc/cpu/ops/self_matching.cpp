@@ -65,8 +65,8 @@ void gate_forward(const SelfMatching& op, bool save, int threads) {
   const Packed w_gate = pack_for_forward(scratch, op.w_gate, threads);
   const Matrix* buffers =
       take_each(scratch, 2 * parts.count, [&] { return take_matrix(scratch, kChunkRows, width); });
-  parts.for_each_chunk([&](Words words, Index part) {
-    const Matrix joined = buffers[2 * part], logits = buffers[2 * part + 1];
+  parts.share_chunks([&](Words words, int worker) {
+    const Matrix joined = buffers[2 * worker], logits = buffers[2 * worker + 1];
     gather_joined(op, words, joined);
     multiply(joined, words.count, w_gate, logits);
     for (Index i = 0; i < words.count; ++i) {
@@ -95,7 +95,7 @@ void gate_backward(const SelfMatching& op, const Sequences (&gated_grads)[2], Se
       add(gated_grads[1][word], joined_grad[i], width);
       apply_gate_backward(width, joined[i], op.gate[word], joined_grad[i], logits_grad[i]);
     }
-    add_outer(logits_grad, joined, words.count, sums[part], width, {0, width});
+    sums.add_outer(part, logits_grad, joined, words.count, {0, width});
     multiply(logits_grad, words.count, w_gate, joined_grad, joined_grad);
     scatter(joined_grad, words, x_grad);
     scatter(joined_grad.from(0, op.x.width), words, context_grad);
@@ -108,7 +108,7 @@ void gate_backward(const SelfMatching& op, const Sequences (&gated_grads)[2], Se
 void self_matching_forward(const Call& call) {
   Scratch scratch;
   const SelfMatching op = as_self_matching(scratch, call);
-  linear_forward(op.x, op.batch, op.w_both, op.projected, call.threads);
+  linear_forward({op.x}, op.batch, op.w_both, op.projected, call.threads);
   additive_attention_forward(op.attention, op.context, call.threads);
   gate_forward(op, call.save, call.threads);
   bigru_forward(op.cell, call.save, call.threads);

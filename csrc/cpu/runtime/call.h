@@ -11,12 +11,16 @@ namespace hybridqa {
 
 using Index = std::int64_t;
 
+// What the products with a weight round their operands to. float64 has only the first.
+enum class Products { kPlain, kBfloat16, kEmulatedBfloat16 };
+
 // A tensor of up to three dimensions, the last of them contiguous. One of fewer dimensions has
 // leading sizes of 1. Strides count elements.
 struct Array {
   void* data;
   Index size[3];
   Index stride[2];
+  Products products;
 };
 
 struct NamedArray {
@@ -49,19 +53,26 @@ struct Op {
   void (*backward)(const Call&);
 };
 
-// Every op, by the name of its module in hybridqa/ops.
+// Every op, by the name that hybridqa/ops gives it.
 #define HYBRIDQA_OPS(X)  \
   X(bigru)               \
   X(additive_attention)  \
   X(gated_attention_gru) \
   X(self_matching)       \
   X(bidaf_attention)     \
-  X(attention_rnn)
+  X(attention_rnn)       \
+  X(dropped_linear)      \
+  X(pointer)             \
+  X(word_inputs)
+
+// Those with no backward pass.
+#define HYBRIDQA_ROUTINES(X) X(dropout) X(muon)
 
 // The ops as compiled for one instruction set and one floating-point type.
 struct Kernels {
 #define HYBRIDQA_FIELD(op) Op op;
   HYBRIDQA_OPS(HYBRIDQA_FIELD)
+  HYBRIDQA_ROUTINES(HYBRIDQA_FIELD)
 };
 
 }  // namespace hybridqa

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "runtime/call.h"
@@ -16,5 +17,8 @@ struct InstructionSet {
 
 // Slowest first.
 const std::vector<InstructionSet>& usable_instruction_sets();
+
+// Whether the avx512 set is usable, and this CPU adds "avx512_bf16" or "avx512_vnni" to it.
+bool has_extension(const std::string& name);
 
 }  // namespace hybridqa

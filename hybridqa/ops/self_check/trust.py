@@ -68,6 +68,11 @@ def exemption(device: torch.device) -> str | None:
     return None
 
 
+def cpu_is_tested() -> bool:
+    """The CPU kernels that are not public ops have no self-check, and run only where this holds."""
+    return not cpu.obstacle() and exemption(torch.device("cpu")) is not None
+
+
 def subject_of(device: torch.device, dtype: torch.dtype) -> Subject:
     if device.type == "cpu":
         name = "float64" if dtype == torch.float64 else "float32"

@@ -10,7 +10,7 @@ from torch.nn import Module, Parameter
 from hybridqa import nn
 from hybridqa.nn.parameters import weight
 from hybridqa.nn.pointer import Pointer
-from hybridqa.qa.network import variants
+from hybridqa.qa.network import folding, variants
 from hybridqa.qa.network.batch import Batch
 from hybridqa.qa.network.config import NetworkConfig
 from hybridqa.qa.network.padding import dropout_as_if_padded as dropout
@@ -49,19 +49,27 @@ class HybridNetwork(Module):
         """Start and end logits, each `[B, n]`."""
         rate = self.config.dropout if self.training else 0.0
         lengths = batch.passage_lengths, batch.question_lengths
-        words = zip(self.words(batch, rate), lengths, strict=True)
-        p, q = (dropout(self.encoder(*text), rate=rate) for text in words)
+        fold = folding.suits(batch, self.backend)
+
+        def narrowed(layer: Module, parts: list[Tensor]) -> Tensor:
+            if fold and type(layer) is torch.nn.Linear:
+                return folding.linear(layer, parts, lengths[0], rate)
+            return layer(dropout(*parts, rate=rate))
+
+        words = folding.words(self.words, batch, rate) if fold else self.words(batch, rate)
+        p, q = (dropout(self.encoder(*x), rate=rate) for x in zip(words, lengths, strict=True))
         main = [self.gated(p, q, *lengths)] if self.gated else []
         beside = [self.bidaf(p, q, *lengths)] if self.bidaf else []
         if self.config.two_way_feeds == "self-attention":
             main, beside = main + beside, []
         if self.self_matching:
-            v = dropout(*main, rate=rate)
-            v = self.narrow(v) if self.narrow else v
+            v = narrowed(self.narrow, main) if self.narrow else dropout(*main, rate=rate)
             h = self.self_matching(v, lengths[0])
             main = [h + v if self.config.residual else h]
         if self.modelling:
-            beside = [self.modelling(dropout(*main, *beside, rate=rate), lengths[0])]
+            beside = [self.modelling(narrowed(self.modelling.narrow, main + beside), lengths[0])]
+        if fold and type(self.pointer) is Pointer:
+            return folding.pointer(self.pointer, main + beside, q, lengths, rate)
         return self.pointer(dropout(*main, *beside, rate=rate), q, *lengths)
 
     def _encoder(self, size: int) -> Module:

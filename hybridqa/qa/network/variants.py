@@ -121,8 +121,9 @@ class Modelling(Module):
         self.narrow = Linear(input_size, size, bias=False)
         self.gru = nn.BiGRU(size, size // 2, backend=backend)
 
-    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        return self.gru(self.narrow(x), lengths)
+    def forward(self, narrowed: Tensor, lengths: Tensor) -> Tensor:
+        """The caller applies `narrow`, together with the dropout before it."""
+        return self.gru(narrowed, lengths)
 
 
 class IndependentHeads(Module):

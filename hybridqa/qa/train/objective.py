@@ -13,7 +13,8 @@ from hybridqa.training.step import Objective
 def objective(network: HybridNetwork, optimizer: str = "adam") -> Objective:
     matrices = _matrices(network) if optimizer == "muon" else []
     fused = network.backend != "reference"  # an eager loop would spend its time on the padding
-    return Objective(network, loss, matrices, padded if fused else None, ("vectors", "spellings"))
+    tables = "vectors", "spellings"
+    return Objective(network, loss, matrices, padded if fused else None, tables, fused)
 
 
 def loss(network: HybridNetwork, batch: Batch) -> Tensor:

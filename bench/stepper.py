@@ -42,6 +42,8 @@ def _named(name: str) -> Any:
 
 def _new_step(config: Any, optimizer: str, **options: Any) -> Any:
     torch.manual_seed(0)
+    if not _released():  # the release's network
+        config = replace(config, similarity_start=False)
     network = _named("HybridNetwork")(config, "fast").train()
     if _released():
         return _named("TrainingStep")(network, optimizer=optimizer, **options)

@@ -1,6 +1,9 @@
 """A module for each op. Shapes, padding and `backend` are as `hybridqa.ops` describes them.
 
 Where a constructor takes `v` or `w_gate`, pass another layer's parameter to share it.
+
+`bias` gives an additive score a bias, and `similarity_start` also starts the score as a measure of
+how alike its two inputs are. That sets `v`, shared or not.
 """
 
 from torch import Tensor, nn
@@ -8,6 +11,7 @@ from torch.nn.functional import linear
 
 from hybridqa import ops
 from hybridqa.nn.parameters import Cell, Layer, gru_weights, shared_or_new, weight
+from hybridqa.nn.scores import Scoring
 from hybridqa.ops.arguments import Arguments
 from hybridqa.ops.padding import real_positions, zero_padding
 
@@ -31,7 +35,7 @@ class BiGRU(Layer):
         )
 
 
-class AdditiveAttention(Layer):
+class AdditiveAttention(Scoring):
     """`Σ_j softmax_j(v · tanh(W_query query_i + W_key key_j)) value_j`, `[B, n, Dv]`."""
 
     def __init__(
@@ -40,6 +44,8 @@ class AdditiveAttention(Layer):
         key_size: int,
         attention_size: int,
         *,
+        bias: bool = False,
+        similarity_start: bool = False,
         v: nn.Parameter | None = None,
         backend: str = "auto",
     ) -> None:
@@ -48,6 +54,7 @@ class AdditiveAttention(Layer):
         self.w_query = weight(attention_size, query_size)
         self.w_key = weight(attention_size, key_size)
         self.v = shared_or_new("v", v, attention_size)
+        self._add_bias(bias, similarity_start)
 
     def forward(
         self,
@@ -61,7 +68,7 @@ class AdditiveAttention(Layer):
         query = cleared(check, "query", query, self.w_query.shape[1], query_lengths)
         key = cleared(check, "key", key, self.w_key.shape[1], key_lengths)
         return ops.additive_attention(
-            linear(query, self.w_query),
+            linear(query, self.w_query, self.score_bias),
             linear(key, self.w_key),
             value,
             query_lengths,
@@ -71,8 +78,10 @@ class AdditiveAttention(Layer):
         )
 
 
-class GatedAttentionGRU(Layer):
+class GatedAttentionGRU(Scoring):
     """A GRU over the passage that attends to the question at each word, `[B, n, state_size]`."""
+
+    _SIDES = "w_passage", "w_question"
 
     def __init__(
         self,
@@ -82,6 +91,8 @@ class GatedAttentionGRU(Layer):
         attention_size: int,
         *,
         reverse: bool = False,
+        bias: bool = False,
+        similarity_start: bool = False,
         v: nn.Parameter | None = None,
         w_gate: nn.Parameter | None = None,
         backend: str = "auto",
@@ -96,6 +107,7 @@ class GatedAttentionGRU(Layer):
         self.v = shared_or_new("v", v, attention_size)
         self.w_gate = shared_or_new("w_gate", w_gate, width, width)
         self.gru = Cell(width, state_size)
+        self._add_bias(bias, similarity_start)
 
     def forward(
         self,
@@ -115,12 +127,13 @@ class GatedAttentionGRU(Layer):
             v=self.v,
             w_gate=self.w_gate,
             gru=gru_weights(self.gru, passage),
+            bias=self.score_bias,
             reverse=self.reverse,
             backend=self.backend,
         )
 
 
-class SelfMatching(Layer):
+class SelfMatching(Scoring):
     """Attention of a sequence over itself, a gate and a BiGRU, `[B, n, 2 * hidden_size]`."""
 
     def __init__(
@@ -129,6 +142,8 @@ class SelfMatching(Layer):
         hidden_size: int,
         attention_size: int,
         *,
+        bias: bool = False,
+        similarity_start: bool = False,
         v: nn.Parameter | None = None,
         w_gate: nn.Parameter | None = None,
         backend: str = "auto",
@@ -142,6 +157,7 @@ class SelfMatching(Layer):
         self.w_gate = shared_or_new("w_gate", w_gate, width, width)
         self.gru_forward = Cell(width, hidden_size)
         self.gru_backward = Cell(width, hidden_size)
+        self._add_bias(bias, similarity_start)
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         return ops.self_matching(
@@ -153,6 +169,7 @@ class SelfMatching(Layer):
             w_gate=self.w_gate,
             gru_forward=gru_weights(self.gru_forward, x),
             gru_backward=gru_weights(self.gru_backward, x),
+            bias=self.score_bias,
             backend=self.backend,
         )
 

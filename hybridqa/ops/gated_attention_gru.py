@@ -29,6 +29,7 @@ def gated_attention_gru(
     v: Tensor,
     w_gate: Tensor,
     gru: Sequence[Tensor],
+    bias: Tensor | None = None,
     reverse: bool = False,
     backend: str = "auto",
 ) -> Tensor:
@@ -36,7 +37,8 @@ def gated_attention_gru(
 
     `passage` is `[B, n, P]` and `question` `[B, m, Q]`. `w_passage` is `[A, P]`, `w_question`
     `[A, Q]`, `w_state` `[A, S]`, `v` `[A]` and `w_gate` `[P + Q, P + Q]`; the GRU reads `P + Q`.
-    With `reverse` it runs from each example's last real word to its first.
+    `bias`, `[A]`, is added inside the scores' tanh. With `reverse` it runs from each example's last
+    real word to its first.
     """
     check = Arguments("passage", passage)
     check.tensor("passage", passage, "B", "n", "P")
@@ -52,6 +54,7 @@ def gated_attention_gru(
         check.tensor("v", v, "A"),
         check.tensor("w_gate", w_gate, width, width),
         *cell,
+        None if bias is None else check.tensor("bias", bias, "A"),
     ]
     counts = [
         check.lengths("passage_lengths", passage_lengths, passage),
@@ -72,6 +75,7 @@ class Inputs(NamedTuple):
     weight_hh: Tensor  # [3S, S]
     bias_ih: Tensor
     bias_hh: Tensor
+    bias: Tensor | None  # [A]
     passage_lengths: Tensor
     question_lengths: Tensor
     reverse: bool
@@ -85,9 +89,9 @@ def reference(inputs: Inputs) -> Tensor:
     if inputs.reverse:
         passage = reverse_words(passage, real)
 
-    bias = softmax_bias(real_question, question.dtype)
+    hidden = softmax_bias(real_question, question.dtype)
     keys = linear(question, inputs.w_question)
-    queries = linear(passage, inputs.w_passage)
+    queries = linear(passage, inputs.w_passage, inputs.bias)
     w_gate_p, w_gate_c = inputs.w_gate.split([passage.shape[2], question.shape[2]], dim=1)
     gates = linear(passage, w_gate_p)
     gru = inputs.weight_ih, inputs.weight_hh, inputs.bias_ih, inputs.bias_hh
@@ -96,7 +100,7 @@ def reference(inputs: Inputs) -> Tensor:
     states = []
     for p, query, gate in zip(passage.unbind(1), queries.unbind(1), gates.unbind(1), strict=True):
         query = torch.addmm(query, state, inputs.w_state.T)
-        c = (additive_weights(query[:, None], keys, inputs.v, bias) @ question).squeeze(1)
+        c = (additive_weights(query[:, None], keys, inputs.v, hidden) @ question).squeeze(1)
         gate = torch.sigmoid(torch.addmm(gate, c, w_gate_c.T))
         state = gru_step(gate * torch.cat([p, c], dim=1), state, gru)
         states.append(state)
@@ -116,7 +120,8 @@ def _sample(draw: Draw, widths: Widths) -> tuple[dict[str, Tensor], int]:
         "v": draw.weight(attention),
         "w_gate": draw.weight(passage + question, passage + question),
     }
-    return tensors | draw.gru("gru", passage + question, state), state
+    cell = draw.gru("gru", passage + question, state)
+    return tensors | cell | draw.bias(attention), state
 
 
 def _cpu_shapes(inputs: Inputs) -> cpu.Shapes:
@@ -128,7 +133,8 @@ def _cpu_shapes(inputs: Inputs) -> cpu.Shapes:
 def _operands(inputs: Inputs) -> tuple[Tensor, Tensor, Any, Any, bool]:
     from hybridqa_kernels.gated_attention_gru import Weights
 
-    passage, question, *weights, passage_lengths, question_lengths = map(dense, inputs[:-1])
+    given: list[Any] = [None if x is None else dense(x) for x in inputs[:-1]]
+    passage, question, *weights, passage_lengths, question_lengths = given
     return passage, question, (passage_lengths, question_lengths), Weights(*weights), inputs.reverse
 
 
@@ -151,7 +157,7 @@ def _triton_forward(inputs: Inputs, results: Results, save: bool) -> None:
         kernels.forward(*_operands(inputs), out, kernels.Saved(*saved) if save else None)
 
 
-def _triton_backward(inputs: Inputs, results: Results, grad: Tensor) -> list[Tensor]:
+def _triton_backward(inputs: Inputs, results: Results, grad: Tensor) -> list[Tensor | None]:
     from hybridqa_kernels import gated_attention_gru as kernels
 
     _, *saved = results.values()

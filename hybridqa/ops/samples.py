@@ -31,7 +31,7 @@ ODD = Widths(input=37, hidden=75, attention=15, passage=150, question=70, state=
 
 
 class Form(NamedTuple):
-    """Which of its options a call of `attention_rnn` takes."""
+    """Which of its options a call takes. All but the last are those of `attention_rnn`."""
 
     lstm: bool = False
     after: bool = False
@@ -40,9 +40,11 @@ class Form(NamedTuple):
     sources: int = 0
     taps: int = 0
     resumed: bool = False  # from a given state
+    biased: bool = False  # the scores of the gated GRU and of self-matching
 
 
-PLAIN_FORM, FULL_FORM = Form(), Form(True, True, True, channels=3, sources=2, taps=5, resumed=True)
+PLAIN_FORM = Form()
+FULL_FORM = Form(True, True, True, channels=3, sources=2, taps=5, resumed=True, biased=True)
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,10 @@ class Call:
 
     def run_engine(self, engine: str) -> Any:
         """With no checks and no choice. The lengths must be on the tensors' device."""
-        op, given = OPS[self.op], [*self.tensors.values(), *self.lengths.values(), self.reverse]
-        if "after" in op.inputs._fields:  # some of its tensors may be left out
+        op = OPS[self.op]
+        unbiased = [None] * ("bias" in op.inputs._fields and "bias" not in self.tensors)
+        given = [*self.tensors.values(), *unbiased, *self.lengths.values(), self.reverse]
+        if "after" in op.inputs._fields:  # any of several tensors may be left out
             named = {name.replace(".", "_"): x for name, x in (self.tensors | self.lengths).items()}
             given = [*map(named.get, op.inputs._fields[:-1]), self.after]
         return op.engines[engine](op.inputs(*given[: len(op.inputs._fields)]))
@@ -139,6 +143,9 @@ class Draw:
 
     def weight(self, *shape: int) -> Tensor:
         return self._normal(2 * shape[-1] ** -0.5, *shape)
+
+    def bias(self, width: int) -> dict[str, Tensor]:
+        return {"bias": self._normal(0.3, width)} if self.form.biased else {}
 
     def gru(self, name: str, width: int, units: int, gates: int = 3) -> dict[str, Tensor]:
         gates *= units

@@ -33,12 +33,13 @@ def self_matching(
     w_gate: Tensor,
     gru_forward: Sequence[Tensor],
     gru_backward: Sequence[Tensor],
+    bias: Tensor | None = None,
     backend: str = "auto",
 ) -> Tensor:
     """R-NET's self-matching: attention of `x` over itself, a gate and a BiGRU, `[B, n, 2H]`.
 
     `x` is `[B, n, D]`, `w_query` and `w_key` `[A, D]`, `v` `[A]` and `w_gate` `[2D, 2D]`; the GRUs
-    read `2D`.
+    read `2D`. `bias`, `[A]`, is added inside the scores' tanh.
     """
     check = Arguments("x", x)
     check.tensor("x", x, "B", "n", "D")
@@ -51,6 +52,7 @@ def self_matching(
         check.tensor("w_gate", w_gate, width, width),
         *check.gru("gru_forward", gru_forward, width),
         *check.gru("gru_backward", gru_backward, width),
+        None if bias is None else check.tensor("bias", bias, "A"),
     ]
     counts = [check.lengths("lengths", lengths, x)]
     return dispatch.run(OP, backend, check, tensors, counts)
@@ -70,6 +72,7 @@ class Inputs(NamedTuple):
     backward_weight_hh: Tensor
     backward_bias_ih: Tensor
     backward_bias_hh: Tensor
+    bias: Tensor | None  # [A]
     lengths: Tensor
 
 
@@ -81,7 +84,7 @@ def reference(inputs: Inputs) -> Tensor:
 
 
 def _cell(engine: str, inputs: Inputs, gated: Tensor) -> Tensor:
-    return BIGRU.engines[engine](BIGRU.inputs(gated, *inputs[5:]))
+    return BIGRU.engines[engine](BIGRU.inputs(gated, *inputs[5:-2], inputs.lengths))
 
 
 def _sample(draw: Draw, widths: Widths) -> tuple[dict[str, Tensor], int]:
@@ -93,7 +96,7 @@ def _sample(draw: Draw, widths: Widths) -> tuple[dict[str, Tensor], int]:
         "v": draw.weight(attention),
         "w_gate": draw.weight(2 * size, 2 * size),
     }
-    return tensors | draw.both_grus(2 * size, hidden), 2 * hidden
+    return tensors | draw.both_grus(2 * size, hidden) | draw.bias(attention), 2 * hidden
 
 
 def _cpu_shapes(inputs: Inputs) -> cpu.Shapes:
@@ -109,12 +112,17 @@ class _Matching(NamedTuple):
     w_key: Tensor
     v: Tensor
     w_gate: Tensor
+    bias: Tensor | None
     lengths: Tensor
+
+
+def _dense(inputs: _Matching) -> _Matching:
+    return _Matching._make(None if x is None else dense(x) for x in inputs)
 
 
 def _attention_over_itself(inputs: Inputs | _Matching) -> AttentionInputs:
     x = inputs.x
-    query, key = linear(x, inputs.w_query), linear(x, inputs.w_key)
+    query, key = linear(x, inputs.w_query, inputs.bias), linear(x, inputs.w_key)
     return AttentionInputs(query, key, x, inputs.v, inputs.lengths, inputs.lengths)
 
 
@@ -137,7 +145,7 @@ def _triton_forward(inputs: _Matching, results: Results, save: bool) -> None:
     out, joined, logits, exact, lse = results.values()
     if not save:
         joined, logits = torch.empty_like(out), torch.empty_like(out)
-    inputs, width = _Matching(*map(dense, inputs)), inputs.x.shape[2]
+    inputs, width = _dense(inputs), inputs.x.shape[2]
     with device_of(out):
         copy_real(inputs.x, inputs.lengths, joined[..., :width])
         operands = triton_operands(_attention_over_itself(inputs))
@@ -146,13 +154,13 @@ def _triton_forward(inputs: _Matching, results: Results, save: bool) -> None:
         gate.forward(joined, logits, inputs.lengths, out)
 
 
-def _triton_backward(inputs: _Matching, results: Results, grad: Tensor) -> list[Tensor]:
+def _triton_backward(inputs: _Matching, results: Results, grad: Tensor) -> list[Tensor | None]:
     from hybridqa_kernels import additive_attention as kernels
     from hybridqa_kernels import self_matching as gate
     from hybridqa_kernels.rows import flat
 
     _, joined, logits, exact, lse = results.values()
-    inputs, (batch, n, width) = _Matching(*map(dense, inputs)), inputs.x.shape
+    inputs, (batch, n, width) = _dense(inputs), inputs.x.shape
     grad_query, grad_key = (grad.new_empty(batch, n, inputs.v.shape[0]) for _ in range(2))
     with device_of(grad):
         grad_joined, grad_logits = gate.backward(joined, logits, inputs.lengths, dense(grad))
@@ -164,7 +172,8 @@ def _triton_backward(inputs: _Matching, results: Results, grad: Tensor) -> list[
     flat(grad_x).addmm_(flat(grad_query), inputs.w_query).addmm_(flat(grad_key), inputs.w_key)
     x = flat(joined)[:, :width]  # unlike the input, this copy has zeros for padding
     grad_w_gate = flat(grad_logits).T @ flat(joined)
-    return [grad_x, flat(grad_query).T @ x, flat(grad_key).T @ x, grad_v, grad_w_gate]
+    grad_bias = None if inputs.bias is None else flat(grad_query).sum(0)
+    return [grad_x, flat(grad_query).T @ x, flat(grad_key).T @ x, grad_v, grad_w_gate, grad_bias]
 
 
 _gated_input = fused_op(
@@ -178,7 +187,7 @@ _gated_input = fused_op(
 
 
 def _triton(cell: str, inputs: Inputs) -> Tensor:
-    return _cell(cell, inputs, _gated_input(_Matching(*inputs[:5], inputs.lengths)))
+    return _cell(cell, inputs, _gated_input(_Matching(*inputs[:5], *inputs[-2:])))
 
 
 OP = Op(

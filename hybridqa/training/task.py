@@ -11,6 +11,7 @@ from torch import Tensor
 from hybridqa.base import folder
 from hybridqa.base.configs import checked
 from hybridqa.base.errors import InputError
+from hybridqa.ops import bfloat16
 from hybridqa.training.settings import Settings
 from hybridqa.training.step import Objective
 
@@ -78,4 +79,5 @@ def size_line(model: torch.nn.Module, settings: Settings) -> str:
     line = f"{sum(x.numel() for x in weights):,} parameters, on {weights[0].device}"
     if settings.processes > 1:
         line += f" and {settings.processes - 1} more, {settings.batch_size} examples each"
-    return f"{line} in {settings.precision}"
+    unmet = settings.precision == "bf16" and weights[0].is_cpu and bfloat16.obstacle()
+    return f"{line} in {'fp32' if unmet else settings.precision}"

@@ -17,7 +17,8 @@ constexpr Index kSavedPerUnit = 4;
 // One word's step. It overwrites `from_state`; `saved` may be null.
 inline void gru_step(Index units, const Real* from_input, Real* from_state, Real* state, Real* out,
                      Real* saved) {
-  Real* const gates = saved ? saved : from_state;
+  Real* const gates = from_state;
+  if (saved) stow(from_state + 2 * units, saved + 3 * units, units);
   // Two loops, because the chain from sigmoid to tanh is too long for iterations to overlap.
   each_vector(2 * units, [&](Index i, auto lanes) {
     store(gates + i, sigmoid(load(from_input + i, lanes) + load(from_state + i, lanes)), lanes);
@@ -29,11 +30,9 @@ inline void gru_step(Index units, const Real* from_input, Real* from_state, Real
     const Vec next = n + z * (load(state + i, lanes) - n);
     store(state + i, next, lanes);
     store(out + i, next, lanes);
-    if (saved) {
-      store(saved + 2 * units + i, n, lanes);
-      store(saved + 3 * units + i, h_n, lanes);
-    }
+    store(gates + 2 * units + i, n, lanes);
   });
+  if (saved) stow(gates, saved, 3 * units);
 }
 
 inline CellChunkGrads take_gru_chunk_grads(Scratch& scratch, Index units) {
@@ -83,7 +82,12 @@ inline void gru_step_backward(const GruTrace& trace, Word word, bool first_step,
   if (first_step) {
     clear(previous, units);
   } else {
-    copy(trace.out[word.example][word.position + (trace.reverse ? 1 : -1)], previous, units);
+    const Index back = trace.reverse ? 1 : -1;
+    const Word before{word.example, word.position + back};
+    copy(trace.out[before], previous, units);
+    expect(trace.saved[before], kSavedPerUnit * units);
+    expect(trace.out_grad[before], units);
+    expect(trace.out[before] + back * trace.out.word_stride, units);
   }
   const auto owed = [&](Index i, auto lanes, Vec) {
     return load(state_grad + i, lanes) + load(out_grad + i, lanes);
@@ -91,12 +95,11 @@ inline void gru_step_backward(const GruTrace& trace, Word word, bool first_step,
   gru_gates_backward(units, trace.saved[word], owed, state_grad, grads, row);
 }
 
-// gated = σ(logits) ∘ x. `gate` may be `logits` itself.
-HYBRIDQA_INLINE void apply_gate(Index width, const Real* logits, const Real* x, Real* gate,
-                                Real* gated) {
+// gated = σ(logits) ∘ x. The logits become the gate.
+HYBRIDQA_INLINE void apply_gate(Index width, Real* logits, const Real* x, Real* gated) {
   each_vector(width, [&](Index i, auto lanes) {
     const Vec g = sigmoid(load(logits + i, lanes));
-    store(gate + i, g, lanes);
+    store(logits + i, g, lanes);
     store(gated + i, g * load(x + i, lanes), lanes);
   });
 }

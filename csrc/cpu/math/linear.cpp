@@ -39,7 +39,7 @@ void differentiate_linear(const Joined& x, Batch batch, Weight weight, Sequences
 
 }  // namespace
 
-void linear_forward(const Joined& x, Batch batch, Weight weight, Sequences out, int threads) {
+void linear_forward(const Joined& x, Batch batch, Weight weight, Sequences out, int threads, Weight bias) {
   Scratch scratch;
   const WordParts parts(scratch, batch, weight.outputs * weight.inputs, threads);
   const Packed packed = pack_for_forward(scratch, weight, threads);
@@ -47,7 +47,7 @@ void linear_forward(const Joined& x, Batch batch, Weight weight, Sequences out, 
   parts.share_chunks([&](Words words, int worker) {
     const auto [outputs, inputs] = buffers[worker];
     for (Index i = 0; i < words.count; ++i) x.read(words.list[i], inputs[i]);
-    multiply(inputs, words.count, packed, outputs);
+    multiply(inputs, words.count, packed, outputs, in_every_row(bias));
     scatter(outputs, words, out);
   });
 }

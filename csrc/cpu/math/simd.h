@@ -78,6 +78,12 @@ HYBRIDQA_INLINE void store(Real* to, Vec x, AllLanes = {}) {
   *reinterpret_cast<UnalignedVec*>(to) = x;
 }
 
+#if defined(__AVX512F__)
+HYBRIDQA_INLINE void stream(Real* to, Vec x) { HYBRIDQA_TYPED(_mm512_stream)(to, x); }
+#elif defined(__AVX2__)
+HYBRIDQA_INLINE void stream(Real* to, Vec x) { HYBRIDQA_TYPED(_mm256_stream)(to, x); }
+#endif
+
 HYBRIDQA_INLINE auto mask_of(FirstLanes lanes) {
   return lane_numbers(EachLane{}) < static_cast<Real>(lanes.count);
 }

@@ -52,6 +52,9 @@ inline Weight as_weight(const Array& array) {
           array.products};
 }
 
+// An optional weight that is left out has no data.
+inline Weight as_weight(const Array* array) { return array ? as_weight(*array) : Weight{}; }
+
 inline Batch as_batch(const Array& sequences, const Array& lengths) {
   return {sequences.size[0], sequences.size[1], static_cast<const Index*>(lengths.data)};
 }
@@ -84,6 +87,22 @@ inline Sequences take_sequences(Scratch& scratch, Batch batch, Index width) {
 
 HYBRIDQA_INLINE void copy(const Real* from, Real* to, Index width) {
   each_vector(width, [&](Index i, auto lanes) { store(to + i, load(from + i, lanes), lanes); });
+}
+
+// A copy that nothing reads for long. It passes the cache by, and does not first fetch `to`.
+HYBRIDQA_INLINE void stow(const Real* from, Real* to, Index width) {
+#ifdef __AVX2__
+  if (reinterpret_cast<std::uintptr_t>(to) % 64 == 0 && width % kLine == 0) {
+    for (Index i = 0; i < width; i += kLanes) stream(to + i, load(from + i));
+    return;
+  }
+#endif
+  copy(from, to, width);
+}
+
+// Starts to fetch a row that a later step will read or write.
+HYBRIDQA_INLINE void expect(const Real* row, Index width) {
+  for (Index i = 0; i < width; i += kLine) __builtin_prefetch(row + i, 0, 2);
 }
 
 HYBRIDQA_INLINE void add(const Real* from, Real* to, Index width) {

@@ -77,6 +77,9 @@ void bigru_forward(const BiGru& op, bool save, int threads) {
           multiply(state, rows, weight_hh, from_state, in_every_row(grus[direction].bias_hh));
           for (Index slot = 0; slot < rows; ++slot) {
             const Word word = chunk.words[first + slot];
+            const Index way = walk.reverse ? -1 : 1;
+            expect(op.x[word] + way * chunk.steps * op.x.word_stride, op.x.width);
+            expect(out[word] + way * out.word_stride, units);
             gru_step(units, from_input[first + slot], from_state[slot], state[slot], out[word],
                      save ? saved[word] : nullptr);
           }
@@ -121,6 +124,8 @@ void bigru_backward(const BiGru& op, Sequences out_grad, const Sequences (&x_gra
         for (Index step = chunk.steps - 1; step >= 0; --step) {
           const Index first = chunk.first_row[step], rows = chunk.first_row[step + 1] - first;
           for (Index slot = 0; slot < rows; ++slot) {
+            expect(op.x[chunk.words[first + slot]], op.x.width);
+            expect(x_grads[direction][chunk.words[first + slot]], op.x.width);
             gru_step_backward(trace, chunk.words[first + slot], chunk.first_step + step == 0,
                               state_grad[slot], grads, first + slot);
           }

@@ -25,13 +25,14 @@ struct GatedInputs {
   Sequences passage, question;
   Weight w_passage, w_question, w_state, v, w_gate;
   Cell gru;
+  Weight bias;
 };
 
 inline GatedInputs as_gated_inputs(const Arrays& arrays) {
   return {as_sequences(arrays["passage"]), as_sequences(arrays["question"]),
           as_weight(arrays["w_passage"]),  as_weight(arrays["w_question"]),
           as_weight(arrays["w_state"]),    as_weight(arrays["v"]),
-          as_weight(arrays["w_gate"]),     as_cell(arrays)};
+          as_weight(arrays["w_gate"]),     as_cell(arrays), as_weight(arrays.find("bias"))};
 }
 
 struct GatedSaved {

@@ -14,7 +14,7 @@ struct GatedTask {
   GruTrace trace;
   Sequences keys, keys_grad, passage_grad, question_grad;
   PartialSums v;                           // by example
-  PartialSums w_passage, w_state, w_gate;  // by part, like the GRU's
+  PartialSums w_passage, w_state, w_gate, bias;  // by part, like the GRU's
   CellSums gru;
 };
 
@@ -55,6 +55,10 @@ class GatedBackward {
           const Word word = words.list[slot];
           gru_step_backward(task_->trace, word, chunk.first_step + step == 0, state_grad_[slot],
                             cell_grads_, first + slot);
+          const Word next{word.example, word.position + (op.reverse ? 1 : -1)};
+          expect(op.passage[next], op.passage.width);
+          expect(op.saved.gate[next], op.joined + op.question.width + op.narrow);
+          expect(task_->passage_grad[word], op.passage.width);
           copy(op.passage[word], joined_[first + slot], op.passage.width);
           copy(op.saved.context[word], joined_[first + slot] + op.passage.width, op.question.width);
         }
@@ -137,6 +141,7 @@ class GatedBackward {
     }
     task.gru.add_chunk(cell_grads_, joined_, rows, part, joined, crew);
     task.w_state.add_outer(part, query_grad_, cell_grads_.previous, rows, mine(op.units));
+    add_rows(query_grad_, rows, task.bias[part].data, mine(op.bias.inputs));
   }
 
   const GatedTask* task_;
@@ -164,6 +169,7 @@ void gated_attention_gru_backward(const Call& call) {
                        {scratch, grads.w_passage, count, op.threads},
                        {scratch, grads.w_state, count, op.threads},
                        {scratch, grads.w_gate, count, op.threads},
+                       {scratch, grads.bias, count, 1},
                        {scratch, grads.gru, count, op.threads}};
   const Index words = op.questions.padded_length, examples = op.questions.examples;
   for_each_task(threads_to_copy(examples * words * op.question.width, op.threads), examples,
@@ -181,6 +187,7 @@ void gated_attention_gru_backward(const Call& call) {
   task.w_passage.finish();
   task.w_state.finish();
   task.w_gate.finish();
+  task.bias.finish();
   task.gru.finish();
   linear_backward(op.question, op.questions, op.w_question, task.keys_grad, grads.question,
                   grads.w_question, call.threads);

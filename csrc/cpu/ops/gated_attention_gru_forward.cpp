@@ -47,7 +47,7 @@ class GatedForward {
     for (Chunk chunk{}; next_chunk(walk, chunk);) {
       const Range own = rows_for(crew, chunk.rows);
       gather(op.passage, {chunk.words + own.begin, size(own)}, joined_.from(own.begin));
-      multiply(joined_.from(own.begin), size(own), packed_->passage, query_.from(own.begin));
+      multiply(joined_.from(own.begin), size(own), packed_->passage, query_.from(own.begin), in_every_row(op.bias));
       wait_for(crew);
       in_halves(helper, gate_columns, [&](Range columns) {
         multiply(joined_, chunk.rows, packed_->gate_passage, logits_, kNothing, columns);
@@ -74,6 +74,8 @@ class GatedForward {
         wait_for(crew);
         for (Index slot = mine.begin; slot < mine.end; ++slot) {
           const Word word = words.list[slot];
+          const Word next{word.example, word.position + (op.reverse ? -1 : 1)};
+          expect(op.out[next], op.units);
           gru_step(op.units, from_input_[slot], from_state_[slot], state_[slot], op.out[word],
                    save_ ? op.saved.cell[word] : nullptr);
         }
@@ -96,8 +98,8 @@ class GatedForward {
       pool(weights_[slot], op.question[word.example], keys_[slot].count(), op.question.width,
            context);
       if (!save_) continue;
-      copy(context, op.saved.context[word], op.question.width);
-      copy(query_[first + slot], op.saved.query[word], op.narrow);
+      stow(context, op.saved.context[word], op.question.width);
+      stow(query_[first + slot], op.saved.query[word], op.narrow);
     }
   }
 
@@ -106,8 +108,8 @@ class GatedForward {
     multiply(joined.from(0, op_->passage.width), words.count, packed_->gate_context, logits, logits,
              columns);
     for (Index slot = 0, i = columns.begin; slot < words.count; ++slot) {
-      Real* gate = save_ ? op_->saved.gate[words.list[slot]] : logits[slot];
-      apply_gate(size(columns), logits[slot] + i, joined[slot] + i, gate + i, gated_[slot] + i);
+      apply_gate(size(columns), logits[slot] + i, joined[slot] + i, gated_[slot] + i);
+      if (save_) stow(logits[slot] + i, op_->saved.gate[words.list[slot]] + i, size(columns));
     }
   }
 

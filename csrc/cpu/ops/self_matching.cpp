@@ -15,8 +15,7 @@ namespace {
 struct SelfMatching {
   Sequences x;
   Batch batch;
-  Weight w_both;  // w_query over w_key
-  Weight w_gate;
+  Weight w_query, w_key, w_gate;
   Sequences projected, context, gate;
   Attention attention;
   BiGru cell;
@@ -35,9 +34,8 @@ SelfMatching as_self_matching(Scratch& scratch, const Call& call) {
   op.batch = as_batch(in["x"], in["lengths"]);
   const Weight v = as_weight(in["v"]);
   const Index width = op.x.width, narrow = v.inputs;
-  op.w_both = take_weight(scratch, 2 * narrow, width);
-  copy_weight(as_weight(in["w_query"]), op.w_both.rows(0, narrow));
-  copy_weight(as_weight(in["w_key"]), op.w_both.rows(narrow, narrow));
+  op.w_query = as_weight(in["w_query"]);
+  op.w_key = as_weight(in["w_key"]);
   op.w_gate = as_weight(in["w_gate"]);
 
   const auto stage = [&](const Array& saved, Index columns) {
@@ -71,7 +69,8 @@ void gate_forward(const SelfMatching& op, bool save, int threads) {
     multiply(joined, words.count, w_gate, logits);
     for (Index i = 0; i < words.count; ++i) {
       const Word word = words.list[i];
-      apply_gate(width, logits[i], joined[i], save ? op.gate[word] : logits[i], op.cell.x[word]);
+      apply_gate(width, logits[i], joined[i], op.cell.x[word]);
+      if (save) stow(logits[i], op.gate[word], width);
     }
   });
 }
@@ -108,7 +107,9 @@ void gate_backward(const SelfMatching& op, const Sequences (&gated_grads)[2], Se
 void self_matching_forward(const Call& call) {
   Scratch scratch;
   const SelfMatching op = as_self_matching(scratch, call);
-  linear_forward({op.x}, op.batch, op.w_both, op.projected, call.threads);
+  const Weight bias = as_weight(call.inputs.find("bias"));
+  linear_forward({op.x}, op.batch, op.w_query, op.attention.query, call.threads, bias);
+  linear_forward({op.x}, op.batch, op.w_key, op.attention.key, call.threads);
   additive_attention_forward(op.attention, op.context, call.threads);
   gate_forward(op, call.save, call.threads);
   bigru_forward(op.cell, call.save, call.threads);
@@ -142,8 +143,17 @@ void self_matching_backward(const Call& call) {
                                        true};
   additive_attention_backward(op.attention, attention_grads, call.threads);
 
+  if (const Weight bias_grad = as_weight(grads.find("bias")); bias_grad.values.data) {
+    clear(bias_grad.values.data, narrow);
+    for (Index example = 0; example < op.batch.examples; ++example) {
+      add_rows(projected_grad[example], op.batch.lengths[example], bias_grad.values.data, {0, narrow});
+    }
+  }
+  const Weight w_both = take_weight(scratch, 2 * narrow, width);  // w_query over w_key
+  copy_weight(op.w_query, w_both.rows(0, narrow));
+  copy_weight(op.w_key, w_both.rows(narrow, narrow));
   const Weight w_both_grad = take_weight(scratch, 2 * narrow, width);
-  linear_backward(op.x, op.batch, op.w_both, projected_grad, x_grad, w_both_grad, call.threads);
+  linear_backward(op.x, op.batch, w_both, projected_grad, x_grad, w_both_grad, call.threads);
   copy_weight(w_both_grad.rows(0, narrow), as_weight(grads["w_query"]));
   copy_weight(w_both_grad.rows(narrow, narrow), as_weight(grads["w_key"]));
   clear_padding(x_grad, op.batch, call.threads);

@@ -114,9 +114,9 @@ WordInputs as_word_inputs(const Call& call) {
     return Texts{static_cast<const Index*>(own["ids"].data), as_batch(out, own["lengths"]),
                  Dropout(own.find("mask")), as_sequences(out)};
   };
-  const Array *directions = in.find("directions"), *spellings = in.find("spellings");
+  const Array* spellings = in.find("spellings");
   return {as_weight(in["table"]),
-          directions ? as_weight(*directions) : Weight{},
+          as_weight(in.find("directions")),
           spellings ? static_cast<const Index*>(spellings->data) : nullptr,
           {side("passage_", "passage"), side("question_", "question")}};
 }

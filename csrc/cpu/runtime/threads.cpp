@@ -39,6 +39,9 @@ void on_each_thread(int threads, const Body& body) {
     const std::uint64_t mode = float_mode();
     set_float_mode(mode | kFlushBits);
     body(crew);
+#ifdef __SSE2__
+    _mm_sfence();  // nothing else orders the stores that pass the cache by
+#endif
     set_float_mode(mode);
   };
   if (threads == 1) return flushing({0, 1});

@@ -62,7 +62,7 @@ def _measure(subject: Subject, trial: Trial) -> Verdict:
     lengths: tuple[Sequence[int], Sequence[int]] = _LARGE_BATCH if launch.large_batch else _LENGTHS
     if "keys" in OPS[op].inputs._fields and device.type != "cpu":
         lengths = _MANY_KEYS
-    form = Form(**{name: getattr(launch, name) for name in FORM_NAMES}, resumed=True)
+    form = Form(**{name: getattr(launch, name) for name in FORM_NAMES}, resumed=True, biased=True)
     call = sample(op, ODD._replace(**given), *lengths, reverse=launch.reverse, form=form)
     call = call.to(device, dtype).lengths_to(device)
     expected = Expected(call)

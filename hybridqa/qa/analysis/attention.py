@@ -93,7 +93,7 @@ def _weights(layer: Module, inputs: tuple[Tensor, ...], output: Tensor) -> tuple
     if isinstance(layer, nn.GatedAttentionGRU):
         return "Gated attention", _recurrent(layer, x, other, output)
     if isinstance(layer, nn.SelfMatching):
-        query, key = linear(x, layer.w_query), linear(x, layer.w_key)
+        query, key = linear(x, layer.w_query, layer.score_bias), linear(x, layer.w_key)
         return "Self-matching", additive_weights(query, key, layer.v, x.new_zeros(1, 1))
     if isinstance(layer, variants.StatefulSelfMatching):
         halves: Any = zip(layer.directions, output.chunk(2, dim=-1), strict=True)
@@ -110,5 +110,5 @@ def _weights(layer: Module, inputs: tuple[Tensor, ...], output: Tensor) -> tuple
 
 def _recurrent(layer: nn.GatedAttentionGRU, x: Tensor, keys: Tensor, states: Tensor) -> Tensor:
     before = pad(states, (0, 0, -1, 1) if layer.reverse else (0, 0, 1, -1))
-    query = linear(x, layer.w_passage) + linear(before, layer.w_state)
+    query = linear(x, layer.w_passage, layer.score_bias) + linear(before, layer.w_state)
     return additive_weights(query, linear(keys, layer.w_question), layer.v, x.new_zeros(1, 1))

@@ -1,9 +1,9 @@
 """What defines a network. A field added later needs a default that keeps today's behaviour."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from hybridqa.base.configs import Rate, Size, Switch
+from hybridqa.base.configs import WHEN_SET, Rate, Size, Switch
 
 MAX_PASSAGE_WORDS = 450  # in training, and in one window of a longer context
 
@@ -28,6 +28,7 @@ class NetworkConfig:
     align_words: Switch = False
     residual: Switch = False  # around self-attention
     modelling_layer: Switch = False
+    similarity_start: Switch = field(default=False, metadata=WHEN_SET)  # with its bias
 
     @property
     def longest_question(self) -> int | None:
@@ -47,14 +48,14 @@ class NetworkConfig:
             raise ValueError("question_attention none needs two_way_feeds self-attention")
 
 
-_SMALL = NetworkConfig(hidden_size=64, attention_size=32)
+_SMALL = NetworkConfig(hidden_size=64, attention_size=32, similarity_start=True)
 _GATED = replace(_SMALL, two_way_attention="none")
 _POINTER = replace(_GATED, question_attention="dot")
 _SELF_MATCHING = replace(_POINTER, output="independent")
 
 PRESETS = {
     "small": _SMALL,
-    "paper": NetworkConfig(hidden_size=200, attention_size=40),
+    "paper": replace(_SMALL, hidden_size=200, attention_size=40),
     "best": replace(
         _SMALL,
         word_flags=True,

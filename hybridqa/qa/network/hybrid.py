@@ -82,7 +82,9 @@ class HybridNetwork(Module):
         """The layer and its output's width."""
         kind, attention = self.config.question_attention, self.config.attention_size
         if kind == "gated":
-            return nn.GatedAttentionGRU(size, size, size, attention, backend=self.backend), size
+            start = self.config.similarity_start
+            sizes = size, size, size, attention
+            return nn.GatedAttentionGRU(*sizes, similarity_start=start, backend=self.backend), size
         if kind == "dot":
             return variants.DotAttention(backend=self.backend), 2 * size
         return None, 0
@@ -91,7 +93,7 @@ class HybridNetwork(Module):
         if self.config.two_way_attention == "bidaf":
             return nn.BiDAFAttention(backend=self.backend), 4 * size
         if self.config.two_way_attention == "coattention":
-            return variants.Coattention(size), size
+            return variants.Coattention(size, self.config.similarity_start), size
         return None, 0
 
     def _self_attention(self, size: int, v: Parameter, w_gate: Parameter | None) -> Module | None:

@@ -24,6 +24,7 @@ class Weights(NamedTuple):
     weight_hh: Tensor
     bias_ih: Tensor
     bias_hh: Tensor
+    bias: Tensor | None  # of the scores
 
 
 class Saved(NamedTuple):
@@ -73,7 +74,7 @@ def forward(
         gated_forward,
         _cell_matrix(weights, transposed=False),
         batch,
-        (passage, linear(passage, weights.w_passage), linear(passage, w_gate_p)),
+        (passage, linear(passage, weights.w_passage, weights.bias), linear(passage, w_gate_p)),
         (transposed, _keys(question, lengths[1], weights), question_gates),
         *lengths,
         weights.w_state,
@@ -146,5 +147,6 @@ def backward(
         weight_hh=torch.cat([grad_matrix[: 2 * size, width:], grad_matrix[3 * size :, width:]]),
         bias_ih=grad_bias[: 3 * size],
         bias_hh=torch.cat([grad_bias[: 2 * size], grad_bias[3 * size :]]),
+        bias=None if weights.bias is None else grad_query.sum(0),
     )
     return grad_passage, grad_question, grads

@@ -1,4 +1,4 @@
-"""Builds the native modules with CMake and ninja. Neither module links libtorch."""
+"""Builds the native modules with CMake and ninja. No module links libtorch."""
 
 import os
 import re
@@ -17,6 +17,7 @@ from setuptools.errors import CompileError, OptionError, PlatformError
 
 ROOT = Path(__file__).resolve().parent
 CPU_MODULE = "hybridqa._cpu_kernels"
+ENGINE_MODULE = "hybridqa._engine"
 CUDA_MODULE = "hybridqa._cuda_kernels"
 
 
@@ -83,11 +84,12 @@ def cuda_architectures() -> str | None:
 
 
 class CMakeBuild(build_ext):
-    """Each module is a CMake project of its own, so a CUDA failure cannot touch the CPU's."""
+    """The CUDA module is a CMake project of its own, so its failure cannot touch the CPU's two."""
 
     def run(self) -> None:
         require_tools()
         self.architectures = cuda_architectures()
+        self.parallel = None  # the engine's turn must come after the kernels'
         super().run()
 
     def build_extension(self, ext: Extension) -> None:
@@ -97,6 +99,8 @@ class CMakeBuild(build_ext):
         )  # an earlier build's module must not be shipped as this one's
         if ext.name == CPU_MODULE:
             self.cmake(ROOT, target)
+        elif ext.name == ENGINE_MODULE:  # built with the one before it
+            shutil.copy(self.folder_for(ROOT) / "module" / target.name, target)
         elif self.architectures and (nvcc := find_nvcc()):
             try:
                 self.cmake(
@@ -111,9 +115,12 @@ class CMakeBuild(build_ext):
                     (ROOT / self.get_ext_filename(ext.name)).unlink(missing_ok=True)
                 self.warn(f"the CUDA build failed, so hybridqa is installed without it: {error}")
 
+    def folder_for(self, source: Path) -> Path:
+        return Path(self.build_temp).resolve() / ("cpu" if source == ROOT else source.name)
+
     def cmake(self, source: Path, target: Path, *options: str) -> None:
         cmake = find_tool("cmake")
-        folder = Path(self.build_temp).resolve() / target.name.partition(".")[0]
+        folder = self.folder_for(source)
         configure = [
             *(str(cmake), "-S", str(source), "-B", str(folder), "-G", "Ninja"),
             "--fresh",  # the cache may name the ninja of a build environment that pip has deleted
@@ -144,6 +151,10 @@ setup(
     ],
     package_dir={"hybridqa": "hybridqa", "hybridqa_kernels": "kernels/hybridqa_kernels"},
     package_data={"": ["py.typed", "*.pyi"], "hybridqa": ["bundled/*", "documents/*.json"]},
-    ext_modules=[Extension(CPU_MODULE, []), Extension(CUDA_MODULE, [], optional=True)],
+    ext_modules=[
+        Extension(CPU_MODULE, []),
+        Extension(ENGINE_MODULE, []),
+        Extension(CUDA_MODULE, [], optional=True),
+    ],
     cmdclass={"build_ext": CMakeBuild},
 )

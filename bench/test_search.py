@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from bench.figures import Figure, medians
-from bench.peers import int8_distilbert
+from bench.peers import int8_peer
 from hybridqa import Documents, Reader
 from hybridqa.qa.questions import metrics
 from hybridqa.qa.questions.files import Example, read_questions
@@ -59,7 +59,7 @@ def reader(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Reader:
 
 
 def test_one_search(figures: list[Figure], reader: Reader, tmp_path: Path) -> None:
-    peer, (documents, _), answers = int8_distilbert(), _indexed(tmp_path / "one", 1), {}
+    peer, (documents, _), answers = int8_peer("DistilBERT"), _indexed(tmp_path / "one", 1), {}
 
     def read(example: Example) -> None:
         answers[example.id] = peer(example.question, example.context)

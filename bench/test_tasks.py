@@ -14,7 +14,7 @@ import torch
 
 from bench.figures import Figure, medians
 from hybridqa import Reader
-from hybridqa.base.folder import save_weights
+from hybridqa.base.weights import save_weights
 from hybridqa.qa.analysis.survey import survey
 from hybridqa.qa.network.config import PRESETS
 from hybridqa.qa.network.hybrid import HybridNetwork

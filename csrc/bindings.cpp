@@ -10,11 +10,16 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/call.h"
 #include "runtime/instruction_sets.h"
 #include "runtime/scratch.h"
 #include "runtime/usage.h"
 
 namespace hybridqa {
+
+#define HYBRIDQA_DECLARE_TABLES(set) extern const Kernels set##_float_kernels, set##_double_kernels;
+HYBRIDQA_SETS(HYBRIDQA_DECLARE_TABLES)
+
 namespace {
 
 namespace py = pybind11;
@@ -46,12 +51,9 @@ const Op& find_op(const std::string& name, const std::string& instruction_set, i
 #define HYBRIDQA_ENTRY(op) {#op, &Kernels::op},
   static const std::map<std::string, Op Kernels::*> ops{HYBRIDQA_OPS(HYBRIDQA_ENTRY)
                                                             HYBRIDQA_ROUTINES(HYBRIDQA_ENTRY)};
-  for (const InstructionSet& set : usable_instruction_sets()) {
-    if (set.name == instruction_set) {
-      return (element_size == sizeof(double) ? set.float64 : set.float32)->*ops.at(name);
-    }
-  }
-  throw py::value_error("this CPU cannot run the instruction set " + instruction_set);
+#define HYBRIDQA_TABLES(set) {&set##_float_kernels, &set##_double_kernels},
+  const Kernels* const tables[][2] = {HYBRIDQA_SETS(HYBRIDQA_TABLES)};
+  return tables[place_of(instruction_set)][element_size == sizeof(double)]->*ops.at(name);
 }
 
 Products products_of(const Arrays& flags, int element_size) {
@@ -78,12 +80,6 @@ void run(const std::string& name, const std::string& instruction_set, int elemen
   (backward ? op.backward : op.forward)({in, out, above, below, set, save, threads});
 }
 
-std::vector<std::string> instruction_sets() {
-  std::vector<std::string> names;
-  for (const InstructionSet& set : usable_instruction_sets()) names.push_back(set.name);
-  return names;
-}
-
 std::map<std::string, Index> take_usage() {
   const auto [bytes, tasks, crews, helpers] = std::exchange(usage, {});
   return {
@@ -93,7 +89,8 @@ std::map<std::string, Index> take_usage() {
 }  // namespace
 
 PYBIND11_MODULE(_cpu_kernels, module) {
-  module.def("instruction_sets", instruction_sets, "Those that this CPU can run, slowest first.");
+  module.def("instruction_sets", usable_instruction_sets,
+             "Those that this CPU can run, slowest first.");
   module.def("has_extension", has_extension, "By its name in /proc/cpuinfo.");
   module.def("take_usage", take_usage, "What this thread's calls have used since it last asked.");
   module.def("run", run, "Runs an op's forward pass, or its backward pass if given `grads`.");

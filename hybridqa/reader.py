@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
-
 from hybridqa.base.errors import InputError
 from hybridqa.qa.pipeline import ANSWER_WORDS, Pipeline
 from hybridqa.qa.scorers.loading import Folder, load_scorer
+from hybridqa.qa.store import export
 
 if TYPE_CHECKING:
+    import torch
+
     from hybridqa.documents.collection import Documents
 
 __all__ = ["Reader", "train"]
@@ -46,12 +47,13 @@ class Reader:
     def load(
         cls,
         path: Folder | Sequence[Folder] | None = None,
-        device: torch.device | str | None = None,
+        device: "torch.device | str | None" = None,
         backend: str = "auto",
     ) -> "Reader":
         """Opens a model folder, or with none the bundled model, which reads English.
 
-        A list of folders is an ensemble that averages probabilities.
+        A list of folders is an ensemble that averages probabilities. The native engine answers,
+        without torch, unless `device` is a GPU or `backend` is "reference".
         """
         return cls(Pipeline(load_scorer(path, device, backend)))
 
@@ -84,6 +86,10 @@ class Reader:
             raise InputError("this model cannot tell that a context holds no answer")
         texts: Any = _columns(question) if context is None else (question, context)
         return self._pipeline.ask(texts[0], texts[1], top_k, max_answer_len, decoding)
+
+    def save(self, folder: Folder, int8: bool = False) -> None:
+        """Writes a model that needs no hub and no cache. With `int8` it will answer in int8."""
+        export(Path(folder).expanduser(), self._pipeline.scorer.model(), int8)
 
     def search(
         self,

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hybridqa import Reader
-from hybridqa.base.folder import read_tensors, write_tensors
+from hybridqa.base.weights import read_tensors, write_tensors
 from hybridqa.text.tokenizer import has_words
 from tests.helpers import MODEL
 

@@ -6,11 +6,12 @@ python -m tools.bundle runs/best sentence-transformers/all-MiniLM-L6-v2
 import argparse
 from pathlib import Path
 
-import torch
+import numpy as np
 
 from hybridqa.base.errors import InputError
-from hybridqa.qa.store import BUNDLED, load_model, save_pinned
-from hybridqa.text.pieces import pin_of, read_pinned
+from hybridqa.qa.store import BUNDLED, save_pinned
+from hybridqa.qa.stored_network import load_model
+from hybridqa.text.pinned import pin_of, read_pinned
 
 _MOST_BYTES = 8_000_000
 
@@ -20,12 +21,11 @@ def bundle(run: Path, name: str, out: Path) -> None:
     if (size := sum(weight.nbytes for weight in network.parameters())) > _MOST_BYTES:
         raise InputError(f"{run} has {size:,} bytes of weights; the limit is {_MOST_BYTES:,}")
     pinned = read_pinned(pin := pin_of(name))
-    if pinned.index() != learned.index() or not torch.allclose(
-        pinned.table, learned.table, 0, 1e-5
-    ):
+    if pinned.index() != learned.index() or not np.allclose(pinned.table, learned.table, 0, 1e-5):
         raise InputError(f"{run} was not trained on the vectors of hf:{name}")
     out.mkdir(exist_ok=True)
-    save_pinned(out, network, pin)
+    weights = {name: x.detach().numpy() for name, x in network.named_parameters()}
+    save_pinned(out, network.config, weights, pin)
 
 
 def main() -> None:

@@ -30,7 +30,7 @@ from hybridqa.qa.pipeline import Pipeline
 from hybridqa.qa.questions import metrics
 from hybridqa.qa.questions.files import read_questions
 from hybridqa.qa.scorers.loading import load_scorer
-from hybridqa.qa.store import load_model
+from hybridqa.qa.stored_network import load_model
 from hybridqa.qa.train.dataset import TrainingSet
 from hybridqa.qa.train.objective import objective
 from hybridqa.qa.train.settings import ReaderSettings

@@ -29,6 +29,12 @@ def stored(config: Any) -> dict[str, Any]:
     return {name: value for name, value in asdict(config).items() if name not in omitted}
 
 
+def has_later_fields(config: Any) -> bool:
+    return any(
+        x.metadata == WHEN_SET and getattr(config, x.name) != x.default for x in fields(config)
+    )
+
+
 def checked(
     config: Any, values: Mapping[str, Any], named: Callable[[str], str] = str
 ) -> Mapping[str, Any]:

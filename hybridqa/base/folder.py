@@ -3,22 +3,22 @@
 Every later release must open what is written here; tests/fixtures/format1 holds it to that.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+import numpy as np
 import safetensors
-import safetensors.torch
-import torch
-from torch import Tensor
 
-from hybridqa.base.configs import stored
+from hybridqa.base.configs import has_later_fields, stored
 from hybridqa.base.errors import InputError
 from hybridqa.base.files import parse_json, write_atomically, write_json
 from hybridqa.base.streams import read_bytes
 
-FORMAT_VERSION = 1
+# Version 2 adds fields to a network's config. A file that needs none of them is still written as 1.
+FORMAT_VERSION, FIRST_VERSION = 2, 1
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 VOCABULARY = "vocabulary.json"
@@ -27,11 +27,12 @@ _USES = {
     "hybrid": "a reader: use `hybridqa ask` or `hybridqa.Reader`",
     "transformer": "a sequence-to-sequence model: use `hybridqa seq2seq` or `hybridqa.seq2seq`",
 }
-_Network = TypeVar("_Network", bound=torch.nn.Module)
+_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}  # those that NumPy has
 
 
 def write_config(folder: Path, architecture: str, network: Any, **more: object) -> None:
-    content = {"format_version": FORMAT_VERSION, "architecture": architecture}
+    version = FORMAT_VERSION if has_later_fields(network) else FIRST_VERSION
+    content = {"format_version": version, "architecture": architecture}
     write_json(folder / CONFIG, content | {"network": stored(network)} | more)
 
 
@@ -59,48 +60,6 @@ def blaming(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is damaged, or from a newer hybridqa ({error!r})") from None
 
 
-def save_weights(folder: Path, model: torch.nn.Module) -> None:
-    write_tensors(folder / WEIGHTS, dict(model.named_parameters()))  # a shared weight, once
-
-
-def load_network(folder: Path, build: Callable[[], _Network]) -> _Network:
-    """What `build` makes, with the folder's weights, on the CPU and ready to answer."""
-    weights = read_tensors(folder / WEIGHTS)[0]
-    with torch.device("meta"):  # draws no random number, and takes no memory for damaged sizes
-        network = build()
-    _check_fit(network, weights, folder / WEIGHTS)
-    loaded = {
-        parameter: torch.nn.Parameter(weights[name].float().clone())
-        for name, parameter in network.named_parameters()
-    }
-    for module in network.modules():  # by identity, so that a shared weight stays shared
-        for name, parameter in list(module.named_parameters(recurse=False)):
-            setattr(module, name, loaded[parameter])
-    return network.eval()
-
-
-def load_weights(model: torch.nn.Module, weights: Mapping[str, Tensor], path: Path) -> None:
-    _check_fit(model, weights, path)
-    for name, parameter in model.named_parameters():
-        parameter.detach().copy_(weights[name])
-
-
-def check_weights(model: torch.nn.Module, path: Path) -> None:
-    _check_fit(model, read_tensors(path)[0], path)
-
-
-def _check_fit(model: torch.nn.Module, weights: Mapping[str, Tensor], path: Path) -> None:
-    parameters = dict(model.named_parameters())
-    if odd := parameters.keys() ^ weights.keys():
-        raise InputError(f"{path} does not fit the network: only one of them has {min(odd)}")
-    for name, parameter in parameters.items():
-        if weights[name].shape != parameter.shape:
-            shapes = f"{list(weights[name].shape)}, not {list(parameter.shape)}"
-            raise InputError(f"{path} does not fit the network: {name} has shape {shapes}")
-        if not weights[name].isfinite().all():
-            raise InputError(f"{path} is damaged: {name} is not finite")
-
-
 def read_versioned(path: Path) -> dict[str, Any]:
     content = parse_json(path, read_bytes(path), "a file that hybridqa wrote")
     check_version(path, content.get("format_version") if isinstance(content, dict) else None)
@@ -117,17 +76,52 @@ def check_version(path: Path, version: object) -> None:
         )
 
 
-def write_tensors(
-    path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None
+def misfit(path: Path, name: str) -> InputError:
+    return InputError(f"{path} does not fit the network: only one of them has {name}")
+
+
+def check_weight(
+    path: Path, name: str, shape: Sequence[int], wanted: Sequence[int], finite: object
 ) -> None:
-    plain = {name: x.detach().cpu().contiguous() for name, x in tensors.items()}
-    write_atomically(path, safetensors.torch.save(plain, metadata))
+    if tuple(shape) != tuple(wanted):
+        shapes = f"{list(shape)}, not {list(wanted)}"
+        raise InputError(f"{path} does not fit the network: {name} has shape {shapes}")
+    if not finite:
+        raise InputError(f"{path} is damaged: {name} is not finite")
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+@contextmanager
+def opened(path: Path, framework: str) -> Iterator[Any]:
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            names = file.keys()
-            return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
+        with safetensors.safe_open(path, framework) as file:
+            yield file
     except (OSError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} is missing or damaged ({error})") from None
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    from safetensors.numpy import save
+
+    write_atomically(path, save({name: np.ascontiguousarray(x) for name, x in arrays.items()}))
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray] | None:
+    """None if one has a type that NumPy lacks."""
+    with opened(path, "np") as file:
+        names = file.keys()
+        if all(file.get_slice(name).get_dtype() in _FLOATS for name in names):
+            return {name: file.get_tensor(name) for name in names}
+    return None
+
+
+def mapped_array(path: Path, name: str) -> np.ndarray | None:
+    """None if there is none of a type that NumPy has. The library checks the file, but copies."""
+    with opened(path, "np"), open(path, "rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        about = json.loads(file.read(length)).get(name)
+        if about is None or about["dtype"] not in _FLOATS or 0 in about["shape"]:
+            return None
+        start = 8 + length + about["data_offsets"][0]
+        return np.asarray(
+            np.memmap(file, _FLOATS[about["dtype"]], "r", start, tuple(about["shape"]))
+        )

@@ -16,6 +16,7 @@ from hybridqa.cli import seq2seq
 from hybridqa.cli.ask import ask, explain
 from hybridqa.cli.data import download, inspect
 from hybridqa.cli.doctor import doctor
+from hybridqa.cli.export import export
 from hybridqa.cli.predict import evaluate, predict
 from hybridqa.cli.repeats import Command
 from hybridqa.cli.search import search
@@ -33,7 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (search, ask, train, predict, evaluate, explain, inspect, download, doctor):
+for command in (search, ask, train, predict, evaluate, explain, export, inspect, download, doctor):
     app.command(cls=Command)(command)
 _seq2seq = typer.Typer(help="Train and run a Transformer on pairs of lines.", no_args_is_help=True)
 for subcommand in (seq2seq.train, seq2seq.generate, seq2seq.evaluate):

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -14,9 +14,6 @@ from hybridqa.base.display import printable
 from hybridqa.base.errors import InputError
 from hybridqa.base.files import read_text
 from hybridqa.cli import options
-
-if TYPE_CHECKING:
-    from hybridqa.qa.pipeline import Pipeline
 
 _log = logging.getLogger(__name__)
 _Context = Annotated[str | None, Option(metavar="TEXT", help="The text to ask about.")]
@@ -35,11 +32,11 @@ def ask(
     decoding: options.Decoding = "span",
     max_answer_len: options.MaxAnswerLen = 16,
     fast: options.Fast = None,
-    device: options.Device = None,
+    device: options.AnsweringDevice = None,
 ) -> None:
     """Answer a question about a text, or one question after another."""
     text = _context(context, context_file)
-    reader = _reader(text, models, device, fast)
+    reader = options.load_reader(models, device, fast)
     answer = partial(reader.ask, top_k=top_k, max_answer_len=max_answer_len, decoding=decoding)
     if question is not None:
         _show(answer(question, text), as_json)
@@ -72,7 +69,7 @@ def explain(
     decoding: options.Decoding = "span",
     max_answer_len: options.MaxAnswerLen = 16,
     fast: options.Fast = None,
-    device: options.Device = None,
+    device: options.AnsweringDevice = None,
 ) -> None:
     """Draw the attention, and the start and end probabilities, behind one answer."""
     from hybridqa.base.plots import check_picture
@@ -82,23 +79,14 @@ def explain(
     check_picture(out)
     if models and len(models) > 1:
         raise InputError("explain draws one model's attention: give --model once")
-    reader = _reader(text, models, device, fast)
+    device = "cpu" if device is None else device  # a GPU would take longer to start
+    reader = options.load_reader(models, device, fast, engine=False)
     found = attention.explain(
         reader, question, text, max_answer_len=max_answer_len, decoding=decoding
     )
     plots.draw_explanation(out, found)
     _show(found.answer, as_json=False)
     _log.info("Wrote %s", out)
-
-
-def _reader(
-    text: str, models: list[Path] | None, device: str | None, fast: bool | None
-) -> "Pipeline":
-    from hybridqa.qa.scorers.loading import device_for_one_text
-
-    return options.load_reader(
-        models, device_for_one_text(text) if device is None else device, fast
-    )
 
 
 def _context(text: str | None, file: Path | None) -> str:

@@ -32,6 +32,9 @@ Fast = Annotated[
 Device = Annotated[
     str | None, Option(metavar="D", help="cpu, cuda or cuda:N. [default: a GPU where it helps]")
 ]
+AnsweringDevice = Annotated[
+    str | None, Option(metavar="D", help="cpu, cuda or cuda:N. [default: the CPU's engine]")
+]
 Decoding = Annotated[
     str,
     Option(
@@ -46,8 +49,10 @@ def backend_of(fast: bool | None) -> str:
     return {None: "auto", True: "fast", False: "reference"}[fast]
 
 
-def load_reader(models: list[Path] | None, device: str | None, fast: bool | None) -> "Pipeline":
+def load_reader(
+    models: list[Path] | None, device: str | None, fast: bool | None, engine: bool = True
+) -> "Pipeline":
     from hybridqa.qa.pipeline import Pipeline
     from hybridqa.qa.scorers.loading import load_scorer
 
-    return Pipeline(load_scorer(models or None, device, backend_of(fast)))
+    return Pipeline(load_scorer(models or None, device, backend_of(fast), engine))

@@ -28,7 +28,7 @@ def predict(
     decoding: options.Decoding = "span",
     max_answer_len: options.MaxAnswerLen = 16,
     fast: options.Fast = None,
-    device: options.Device = None,
+    device: options.AnsweringDevice = None,
 ) -> None:
     """Answer every question in a file."""
     questions = read_questions(file, columns)
@@ -58,7 +58,7 @@ def evaluate(
     decoding: options.Decoding = "span",
     max_answer_len: options.MaxAnswerLen = 16,
     fast: options.Fast = None,
-    device: options.Device = None,
+    device: options.AnsweringDevice = None,
 ) -> None:
     """Score answers by exact match and F1."""
     if predictions and models:

@@ -21,7 +21,7 @@ def search(
     models: options.Models = None,
     max_answer_len: options.MaxAnswerLen = 16,
     fast: options.Fast = None,
-    device: options.Device = None,
+    device: options.AnsweringDevice = None,
 ) -> None:
     """Answer a question from a folder of documents."""
     from hybridqa.documents.collection import Documents

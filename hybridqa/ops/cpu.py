@@ -1,7 +1,6 @@
 """Calls the C++ kernels, on the instruction set that is chosen here."""
 
 import importlib
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,10 +10,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from hybridqa.base import instruction_sets as sets
 from hybridqa.base.forking import survive_forks
 from hybridqa.ops.library import Inputs, Results, differentiable, fused_op
-
-_KNOWN_SETS = ("portable", "avx2", "avx512")
 
 try:  # after torch, so that both use the OpenMP runtime that torch has loaded
     _kernels: Any = importlib.import_module("hybridqa._cpu_kernels")
@@ -24,7 +22,6 @@ except ImportError as error:
     _missing = f"the CPU kernels cannot be loaded ({error}); reinstall hybridqa to build them"
 
 _usable: list[str] = _kernels.instruction_sets() if _kernels else []
-_forced = os.environ.get("HYBRIDQA_ISA", "")
 Products = Literal["plain", "bfloat16", "emulated_bfloat16"]
 _products: ContextVar[Products] = ContextVar("products", default="plain")
 survive_forks()
@@ -48,18 +45,17 @@ def instruction_set() -> str:
     """The one in use: the fastest, unless `HYBRIDQA_ISA` or `use_instruction_set` names another."""
     if _missing:
         raise RuntimeError(_missing)
-    return _checked("HYBRIDQA_ISA", _forced) if _forced else _usable[-1]
+    return sets.chosen_set(_usable)
 
 
 @contextmanager
 def use_instruction_set(name: str) -> Iterator[None]:
     """Runs the whole process's kernels on one instruction set."""
-    global _forced
-    before, _forced = _forced, _checked("the instruction set", name)
+    before, sets.forced = sets.forced, sets.checked_set("the instruction set", name, _usable)
     try:
         yield
     finally:
-        _forced = before
+        sets.forced = before
 
 
 def has_bfloat16() -> bool:
@@ -74,13 +70,6 @@ def products(kind: Products) -> Iterator[None]:
         yield
     finally:
         _products.reset(token)
-
-
-def _checked(source: str, name: str) -> str:
-    if name not in _usable:
-        fault = "this CPU cannot run" if name in _KNOWN_SETS else "is unknown"
-        raise ValueError(f"{source} is {name!r}, which {fault}; use one of {', '.join(_usable)}")
-    return name
 
 
 Shapes = list[tuple[int, ...]]

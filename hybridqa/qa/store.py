@@ -2,34 +2,43 @@
 
 import math
 import os
+import tempfile
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from hybridqa.base.configs import checked
 from hybridqa.base.errors import InputError
 from hybridqa.base.files import parse_json, write_atomically, write_json
 from hybridqa.base.folder import (
+    CONFIG,
     VOCABULARY,
-    load_network,
-    read_tensors,
+    WEIGHTS,
+    mapped_array,
     reading_config,
-    save_weights,
+    write_arrays,
     write_config,
-    write_tensors,
 )
 from hybridqa.base.hub import UnavailableError
 from hybridqa.base.streams import read_bytes
 from hybridqa.qa.network.config import NetworkConfig
-from hybridqa.qa.network.hybrid import HybridNetwork
 from hybridqa.text.vocabulary import WordTable, WordVectors
 
 if TYPE_CHECKING:
-    from hybridqa.text.pieces import Pin
+    from hybridqa.text.pinned import Pin
 
 VECTORS = "vectors.safetensors"
 TOKENIZER = "tokenizer.json"
 BUNDLED = Path(__file__).resolve().parent.parent / "bundled"  # the model in the package
 _ARCHITECTURE = "hybrid"
+
+
+class Model(NamedTuple):
+    config: NetworkConfig
+    weights: dict[str, np.ndarray]
+    vectors: WordVectors
 
 
 def model_folder(name: str | os.PathLike[str], beside: Path = Path()) -> Path:
@@ -38,27 +47,56 @@ def model_folder(name: str | os.PathLike[str], beside: Path = Path()) -> Path:
     return BUNDLED if str(path) == "bundled" and not (beside / path).is_dir() else path
 
 
-def save_description(folder: Path, config: NetworkConfig, vectors: WordVectors) -> None:
+def save_description(
+    folder: Path, config: NetworkConfig, vectors: WordVectors, **more: str
+) -> None:
     """Everything but the weights, which training replaces as it goes."""
     if isinstance(vectors, WordTable):
         write_json(folder / VOCABULARY, vectors.words, indent=None)
     else:
         write_atomically(folder / TOKENIZER, vectors.index())
-    write_tensors(folder / VECTORS, {"vectors": vectors.table})
+    write_arrays(folder / VECTORS, {"vectors": vectors.whole_table()})
     source = {"source": vectors.SOURCE, "spread": vectors.spread}
-    write_config(folder, _ARCHITECTURE, config, vectors=source)
+    write_config(folder, _ARCHITECTURE, config, vectors=source, **more)
 
 
-def save_pinned(folder: Path, network: HybridNetwork, pin: "Pin") -> None:
-    """A whole model that names its vectors, and holds no copy of them."""
-    write_config(folder, _ARCHITECTURE, network.config, vectors={"source": "hub"} | pin._asdict())
-    save_weights(folder, network)
+def export(folder: Path, model: Model, int8: bool) -> None:
+    """A whole model, in a folder that is new, empty or an earlier export.
+
+    The weights stay in float32, for torch and for fine-tuning. The engine rounds them as it loads.
+    """
+    if folder.exists() and not (
+        folder.is_dir() and (_is_export(folder) or not any(folder.iterdir()))
+    ):
+        raise InputError(f"{folder} exists and is not an exported model: choose another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as name:
+        products = "int8" if int8 else "float32"
+        save_description(fresh := Path(name), model.config, model.vectors, products=products)
+        write_arrays(fresh / WEIGHTS, model.weights)
+        (folder / CONFIG).unlink(missing_ok=True)  # so that no mixture of two models can open
+        for file in sorted(fresh.iterdir(), key=lambda x: x.name == CONFIG):
+            file.replace(folder / file.name)
 
 
-def load_model(folder: Path, backend: str = "auto") -> tuple[HybridNetwork, WordVectors]:
-    """The network, on the CPU and ready to answer, and its word vectors."""
-    config = read_config(folder)
-    return load_network(folder, lambda: HybridNetwork(config, backend)), load_vectors(folder)
+def _is_export(folder: Path) -> bool:
+    with suppress(InputError), reading_config(folder, _ARCHITECTURE) as content:
+        return "products" in content and content["vectors"]["source"] != "hub"
+    return False
+
+
+def save_pinned(
+    folder: Path, config: NetworkConfig, weights: dict[str, np.ndarray], pin: "Pin"
+) -> None:
+    """A model in int8 that names its vectors, and holds no copy of them."""
+    source = {"source": "hub"} | pin._asdict()
+    write_config(folder, _ARCHITECTURE, config, vectors=source, products="int8")
+    write_arrays(folder / WEIGHTS, weights)
+
+
+def wants_int8(folder: Path) -> bool:
+    with reading_config(folder, _ARCHITECTURE) as content:
+        return {"float32": False, "int8": True}[content.get("products", "float32")]
 
 
 def read_config(folder: Path) -> NetworkConfig:
@@ -66,40 +104,52 @@ def read_config(folder: Path) -> NetworkConfig:
         return NetworkConfig(**checked(NetworkConfig, content["network"]))
 
 
-def load_vectors(folder: Path) -> WordVectors:
+def load_vectors(folder: Path, exact: bool = True) -> WordVectors:
+    """Unless `exact`, a hub's are mapped like any others, and may differ by a rounding."""
     size = read_config(folder).vector_size
     with reading_config(folder, _ARCHITECTURE) as content:
         if (source := content["vectors"]["source"]) == "hub":
-            return _pinned_vectors(content["vectors"], size)
+            return _pinned_vectors(content["vectors"], size, exact)
         spread = float(content["vectors"]["spread"])
         if source not in ("table", "pieces") or not math.isfinite(spread):
             raise ValueError(f"vectors from {source!r} with a spread of {spread}")
-    table = read_tensors(folder / VECTORS)[0].get("vectors")
-    if table is None or table.dim() != 2 or table.shape[1] != size:
+    table = mapped_array(folder / VECTORS, "vectors")
+    if table is None or table.dtype != np.float32:
+        table = _converted(folder / VECTORS)
+    if table is None or table.ndim != 2 or table.shape[1] != size:
         raise InputError(f"{folder / VECTORS} does not hold vectors of size {size}")
     if source == "pieces":
         from hybridqa.text.pieces import PieceTable
 
-        return PieceTable(folder / TOKENIZER, table.float(), spread)
+        return PieceTable(folder / TOKENIZER, table, spread)
     words = parse_json(folder / VOCABULARY, read_bytes(folder / VOCABULARY), "a list of words")
     if not isinstance(words, list) or set(map(type, words)) != {str}:
         raise InputError(f"{folder / VOCABULARY} is damaged; expected a list of words")
     if len(words) != len(table):
         raise InputError(f"{folder / VECTORS} does not hold {len(words)} vectors of size {size}")
-    return WordTable(words, table.float(), spread)
+    return WordTable(words, table, spread)
+
+
+def _converted(path: Path) -> np.ndarray | None:
+    """A table that its owner has stored in another type."""
+    from hybridqa.base.weights import read_tensors
+
+    table = read_tensors(path)[0].get("vectors")
+    return None if table is None else table.float().numpy()
 
 
 def fetch_vectors(folder: Path) -> Path:
     """Downloads and checks whatever the model needs to answer offline. Gives where that lies."""
-    vectors = load_vectors(folder)
+    vectors = load_vectors(folder, exact=False)
     return getattr(vectors, "folder", folder)
 
 
-def _pinned_vectors(stored: dict[str, Any], size: int) -> WordVectors:
-    from hybridqa.text.pieces import Pin, read_pinned
+def _pinned_vectors(stored: dict[str, Any], size: int, exact: bool) -> WordVectors:
+    from hybridqa.text.pinned import Pin, map_pinned, read_pinned
 
     try:
-        vectors = read_pinned(Pin(*(str(stored[field]) for field in Pin._fields)))
+        pin = Pin(*(str(stored[field]) for field in Pin._fields))
+        vectors = read_pinned(pin) if exact else map_pinned(pin)
     except UnavailableError as error:
         raise UnavailableError(
             f"this model downloads its word vectors on first use, but {error}. `hybridqa "

@@ -6,8 +6,6 @@ Stored models depend on these rules: a change to them needs a new `format_versio
 import re
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from hybridqa.text.lexicon import Lexicon
 from hybridqa.text.tokenizer import lookup_form
@@ -18,14 +16,14 @@ _STEM_LETTERS = 6
 LOWER_CASE = 1  # the column that numbers it
 
 
-def spelling_table(words: list[str]) -> Tensor:
+def spelling_table(words: list[str], numbers: Lexicon | None = None) -> np.ndarray:
     """`[words, 6]`: numbers for the spelling, its lower case and its stem, then three shapes."""
-    numbers = Lexicon()
+    numbers = Lexicon() if numbers is None else numbers
     cells: list[int] = []
     for word in words:
         form, root, shapes = _remembered[word]
         cells += numbers[word], numbers[form], numbers[root], *shapes
-    return torch.from_numpy(np.array(cells, np.int32)).view(-1, 6)
+    return np.array(cells, np.int32).reshape(-1, 6)
 
 
 def _traits(word: str) -> tuple[str, str, tuple[int, ...]]:

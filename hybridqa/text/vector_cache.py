@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import filelock
 import numpy as np
-import torch
 
 from hybridqa.base.cache import cache_folder
 from hybridqa.base.files import replacing
@@ -36,7 +35,7 @@ def cached(path: Path, parse: Callable[[Path], Parsed]) -> WordTable:
     words, table, spread, unused = _through_cache(path, parse) if big else parse(path)
     if unused:
         _log.info("%s: %s", path, summary("unused rows that repeat a word, case aside", unused))
-    return WordTable(words, torch.from_numpy(table), spread)
+    return WordTable(words, table, spread)
 
 
 def _through_cache(path: Path, parse: Callable[[Path], Parsed]) -> Parsed:

@@ -30,7 +30,7 @@ _Row = tuple[int, bytes]  # a line and its number; as bytes, it splits on ASCII 
 def read_vectors(name: Path | str) -> WordVectors:
     """A file, or `hf:NAME` for the input embeddings of a Hugging Face model."""
     if isinstance(name, str) and name.startswith("hf:"):
-        from hybridqa.text.pieces import read_pieces
+        from hybridqa.text.hub_tables import read_pieces
 
         return read_pieces(name.removeprefix("hf:"))
     return cached(Path(name), _read_file)

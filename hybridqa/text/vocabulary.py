@@ -5,8 +5,6 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from hybridqa.text.tokenizer import lookup_form, plain_form
 
@@ -16,7 +14,7 @@ class WordVectors(ABC):
 
     SOURCE: ClassVar[str]  # as a model's config names it
 
-    def __init__(self, table: Tensor, spread: float) -> None:
+    def __init__(self, table: np.ndarray, spread: float) -> None:
         self.table = table
         self.spread = spread  # the standard deviation of the table, and so of a derived vector
         self.size = table.shape[1]
@@ -30,26 +28,29 @@ class WordVectors(ABC):
         """Which words get their vector from the table."""
 
     @abstractmethod
-    def _lookup(self, words: list[str]) -> tuple[Tensor, list[bool]]:
+    def _lookup(self, words: list[str]) -> tuple[np.ndarray, list[bool]]:
         """A new row for each word, and which of them are `known`."""
 
-    def table_for(self, words: list[str]) -> Tensor:
+    def table_for(self, words: list[str]) -> np.ndarray:
         table, known = self._lookup(words)
         if unknown := [index for index, found in enumerate(known) if not found]:
             table[unknown] = self._spelled([words[index] for index in unknown])
         return table
 
+    def whole_table(self) -> np.ndarray:
+        return self.table
+
     def digest(self) -> str:
         digest = hashlib.sha256(self.index())
-        digest.update(self.table.numpy().data)
+        digest.update(self.whole_table().data)
         return digest.hexdigest()
 
-    def _spelled(self, words: list[str]) -> Tensor:
+    def _spelled(self, words: list[str]) -> np.ndarray:
         """Uniform noise from a hash, which unlike a library's generator can never change."""
         spellings = (lookup_form(word).encode("utf-8", "surrogatepass") for word in words)
         noise = b"".join(hashlib.shake_128(s).digest(2 * self.size) for s in spellings)
         uniform = np.frombuffer(noise, "<i2").reshape(-1, self.size).astype(np.float32)
-        return torch.from_numpy(uniform) * (self.spread * 3**0.5 / 2**15)
+        return uniform * (self.spread * 3**0.5 / 2**15)
 
 
 class WordTable(WordVectors):
@@ -57,7 +58,7 @@ class WordTable(WordVectors):
 
     SOURCE = "table"
 
-    def __init__(self, words: list[str], table: Tensor, spread: float) -> None:
+    def __init__(self, words: list[str], table: np.ndarray, spread: float) -> None:
         super().__init__(table, spread)
         self.words = words  # in lookup form
         self._rows = dict(zip(words, range(len(words)), strict=True))
@@ -68,9 +69,9 @@ class WordTable(WordVectors):
     def known(self, words: list[str]) -> list[bool]:
         return [self._row(word) is not None for word in words]
 
-    def _lookup(self, words: list[str]) -> tuple[Tensor, list[bool]]:
+    def _lookup(self, words: list[str]) -> tuple[np.ndarray, list[bool]]:
         rows = [self._row(word) for word in words]
-        table = self.table[torch.tensor([row or 0 for row in rows], dtype=torch.int64)]
+        table = self.table[np.array([row or 0 for row in rows], np.int64)]
         return table, [row is not None for row in rows]
 
     def _row(self, word: str) -> int | None:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from hybridqa.base import folder
+from hybridqa.base.weights import load_weights, write_tensors
 from hybridqa.training.step import TrainingStep
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -40,11 +41,11 @@ def save(path: Path, step: TrainingStep, position: Position) -> None:
         if parameter in step.muon.momenta:
             tensors[f"muon/{name}"] = step.muon.momenta[parameter]
     state = {
-        "format_version": folder.FORMAT_VERSION,
+        "format_version": folder.FIRST_VERSION,
         "position": asdict(position),
         "scaler": step.scaler.state_dict(),
     }
-    folder.write_tensors(path, tensors, {"hybridqa": json.dumps(state)})
+    write_tensors(path, tensors, {"hybridqa": json.dumps(state)})
 
 
 def restore(
@@ -57,7 +58,7 @@ def restore(
         weights = {
             k.removeprefix("model/"): x for k, x in tensors.items() if k.startswith("model/")
         }
-        folder.load_weights(step.model, weights, path)
+        load_weights(step.model, weights, path)
         if any(key.startswith("adam.") for key in tensors):
             _restore_moments(step, tensors)
         if state["scaler"]:

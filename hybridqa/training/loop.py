@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from hybridqa.base.errors import DivergedError
-from hybridqa.base.folder import read_tensors, save_weights
 from hybridqa.base.transfers import Download
+from hybridqa.base.weights import read_tensors, save_weights
 from hybridqa.training import checkpoint
 from hybridqa.training.batches import shuffled_groups
 from hybridqa.training.board import Board

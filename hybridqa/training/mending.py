@@ -3,7 +3,8 @@
 import logging
 
 from hybridqa.base.errors import InputError
-from hybridqa.base.folder import WEIGHTS, check_weights, save_weights
+from hybridqa.base.folder import WEIGHTS
+from hybridqa.base.weights import check_weights, save_weights
 from hybridqa.training import checkpoint, run_folder
 from hybridqa.training.loop import Loop
 

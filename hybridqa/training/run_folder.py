@@ -13,7 +13,7 @@ import filelock
 from hybridqa.base.configs import stored
 from hybridqa.base.errors import InputError
 from hybridqa.base.files import PARTIAL, write_atomically, write_json
-from hybridqa.base.folder import FORMAT_VERSION, blaming, read_versioned
+from hybridqa.base.folder import FIRST_VERSION, blaming, read_versioned
 from hybridqa.training.settings import Settings, anchored, flag
 
 RECORD = "training.json"  # written first, so it marks a folder as a run
@@ -89,7 +89,7 @@ def locked(folder: Path) -> Iterator[None]:
 def write_record(folder: Path, record: Record) -> None:
     settings, kind = stored(record.settings), type(record.settings)
     settings |= {name: anchored(settings[name], Path.cwd()) for name in _paths(settings, kind)}
-    content = {"format_version": FORMAT_VERSION, "kind": kind.KIND, "settings": settings}
+    content = {"format_version": FIRST_VERSION, "kind": kind.KIND, "settings": settings}
     write_json(folder / RECORD, content | {"digests": record.digests})
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from hybridqa.base import folder
 from hybridqa.base.configs import checked
 from hybridqa.base.errors import InputError
+from hybridqa.base.weights import load_weights, read_tensors
 from hybridqa.ops import bfloat16
 from hybridqa.training.settings import Settings
 from hybridqa.training.step import Objective
@@ -71,7 +72,7 @@ def changed(config: Any, settings: Settings) -> Any:
 def start_from(model: torch.nn.Module, origin: Origin) -> None:
     if origin.model and not origin.config:  # a resumed run's weights are its checkpoint's
         path = origin.model / folder.WEIGHTS
-        folder.load_weights(model, folder.read_tensors(path)[0], path)
+        load_weights(model, read_tensors(path)[0], path)
 
 
 def size_line(model: torch.nn.Module, settings: Settings) -> str:

@@ -5,8 +5,9 @@ from pathlib import Path
 from hybridqa.base.configs import checked
 from hybridqa.base.errors import InputError
 from hybridqa.base.files import parse_json, write_json
-from hybridqa.base.folder import VOCABULARY, load_network, reading_config, write_config
+from hybridqa.base.folder import VOCABULARY, reading_config, write_config
 from hybridqa.base.streams import read_bytes
+from hybridqa.base.weights import load_network
 from hybridqa.translation.batch import MARKS
 from hybridqa.translation.config import Seq2SeqConfig
 from hybridqa.translation.pairs import Vocabulary

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from hybridqa.base.folder import read_tensors
+from hybridqa.base.weights import read_tensors
 from tests.helpers import DATA, DATA_FLAGS, contents, logged, reversal_files, write
 
 ENV = os.environ | {"OMP_NUM_THREADS": "1"}

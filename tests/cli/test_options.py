@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from hybridqa.base.folder import read_tensors
+from hybridqa.base.weights import read_tensors
 from hybridqa.training.board import Board
 from tests.helpers import DATA, DATA_FLAGS, MODEL, contents, logged, row, squad, write
 

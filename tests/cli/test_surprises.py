@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from hybridqa import Reader
-from hybridqa.base.folder import read_tensors
+from hybridqa.base.weights import read_tensors
 from hybridqa.training.step import TrainingStep
 from tests.helpers import DATA, DATA_FLAGS, MODEL, reversal_files, row, squad, write
 

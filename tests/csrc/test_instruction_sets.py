@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from hybridqa import _cpu_kernels
+from hybridqa.base import instruction_sets
 from hybridqa.ops import cpu, samples
 from tests.csrc.programs import CHECK_AN_OP, run
 
@@ -54,7 +55,7 @@ def test_the_variable_overrides_the_fastest_set(forced):
 @pytest.mark.parametrize("backend", ["fast", "auto"])
 def test_a_bad_variable_is_an_error_that_names_it(monkeypatch, name, fault, backend):
     monkeypatch.setattr(cpu, "_usable", ["portable", "avx2"])
-    monkeypatch.setattr(cpu, "_forced", name)
+    monkeypatch.setattr(instruction_sets, "forced", name)
     call = samples.sample("bigru", samples.ODD, [2], [1])
     with pytest.raises(ValueError, match=f"HYBRIDQA_ISA is '{name}'.*{fault}.*portable, avx2"):
         call.run(backend)

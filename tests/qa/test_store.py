@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from hybridqa import Reader
-from hybridqa.base.folder import read_tensors, write_tensors
-from hybridqa.qa.store import load_model
+from hybridqa.base.weights import read_tensors, write_tensors
+from hybridqa.qa.stored_network import load_model
 from hybridqa.qa.train.task import train
 from tests.helpers import FORMAT1, MODEL, logged
 

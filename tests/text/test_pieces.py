@@ -6,7 +6,7 @@ import torch
 
 from hybridqa import Reader
 from hybridqa.base.errors import InputError
-from hybridqa.base.folder import write_tensors
+from hybridqa.base.weights import write_tensors
 from hybridqa.qa.train.task import train
 from hybridqa.text.vectors import read_vectors
 from tests.helpers import DATA, contents, set_hub_offline

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from hybridqa.base.errors import DivergedError, InputError
-from hybridqa.base.folder import read_tensors
+from hybridqa.base.weights import read_tensors
 from hybridqa.qa.train import objective
 from hybridqa.qa.train.sample import write_sample
 from hybridqa.qa.train.task import QuestionAnswering, train

@@ -49,7 +49,7 @@ void pair_rows(Matrix from, Index rows, Index width, Matrix to) {
 }
 
 // Intel's manual adds the upper pair's product first.
-struct EmulatedTerms {
+struct EmulatedTerms : FloatTerms {
   static HYBRIDQA_INLINE Vec add(Vec sums, Vec left, Vec right) {
     const auto upper = [](Vec x) { return reinterpret_cast<Vec>(bits_of(x) & kUpperHalf); };
     const auto lower = [](Vec x) { return reinterpret_cast<Vec>(bits_of(x) << 16); };
@@ -59,7 +59,7 @@ struct EmulatedTerms {
 
 #ifdef __AVX512F__
 // In assembly, so that the compiler may use the extension nowhere else.
-struct NativeTerms {
+struct NativeTerms : FloatTerms {
   static HYBRIDQA_INLINE Vec add(Vec sums, Vec left, Vec right) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));
     return sums;

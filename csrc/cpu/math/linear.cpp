@@ -39,7 +39,8 @@ void differentiate_linear(const Joined& x, Batch batch, Weight weight, Sequences
 
 }  // namespace
 
-void linear_forward(const Joined& x, Batch batch, Weight weight, Sequences out, int threads, Weight bias) {
+void linear_forward(const Joined& x, Batch batch, Weight weight, Sequences out, int threads,
+                    Weight bias) {
   Scratch scratch;
   const WordParts parts(scratch, batch, weight.outputs * weight.inputs, threads);
   const Packed packed = pack_for_forward(scratch, weight, threads);

@@ -6,7 +6,8 @@
 
 namespace hybridqa::HYBRIDQA_VARIANT {
 
-void linear_forward(const Joined& x, Batch batch, Weight weight, Sequences out, int threads, Weight bias = {});
+void linear_forward(const Joined& x, Batch batch, Weight weight, Sequences out, int threads,
+                    Weight bias = {});
 
 // Adds to `x_grad`, and fills `weight_grad`.
 void linear_backward(Sequences x, Batch batch, Weight weight, Sequences out_grad, Sequences x_grad,

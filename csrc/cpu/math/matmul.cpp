@@ -1,33 +1,22 @@
 #include "math/matmul.h"
 
 #include "math/bfloat16.h"
+#include "math/int8.h"
 #include "math/parallel.h"
 #include "math/tiles.h"
 
 namespace hybridqa::HYBRIDQA_VARIANT {
 namespace {
 
-// A lone row's tile lies across two whole panels: the three sums of one would wait on each other.
-constexpr int kRowPanels = 2;
-
 void multiply_row(const Real* left, Packed right, Real* out, Real* addend, Index first) {
-  Tile tile;  // its rows are the panels
-  tile.out = {out + first, kPanel};
-  tile.addend = addend ? Matrix{addend + first, kPanel} : kNothing;
-  const Matrix panels{right.data + first * right.depth, kPanel * right.depth};
-  for (Index k = 0; k < right.depth; tile.addend = tile.out) {
-    Vec sums[kRowPanels][kPanelVectors] = {};
-    for (const Index end = k + slice_of(right.depth - k); k < end; ++k) {
-      const Vec factor = splat(left[k]);
-#pragma GCC unroll 2
-      for (int p = 0; p < kRowPanels; ++p) {
-#pragma GCC unroll 4
-        for (int v = 0; v < kPanelVectors; ++v) {
-          sums[p][v] += factor * load(panels[p] + k * kPanel + v * kLanes);
-        }
-      }
-    }
-    finish_tile(tile, sums, AllLanes{});
+  Tile tile;
+  tile.out = {out + first, 0};
+  tile.addend = addend ? Matrix{addend + first, 0} : kNothing;
+  for (Index k = 0; k < right.depth; k += tile.depth, tile.addend = tile.out) {
+    tile.left = left + k;
+    tile.right = right.panel(first)[k];
+    tile.depth = slice_of(right.depth - k);
+    multiply_across_panels<PlainTerms>(tile, kPanel * right.depth);
   }
 }
 
@@ -95,6 +84,10 @@ Packed pack_transposed(Matrix from, Index depth, Index width, Real* memory) {
 }
 
 Packed pack_for_forward(Scratch& scratch, Weight weight, int threads) {
+  for (const Prepared* x = weight.prepared; x && x->weight; ++x) {
+    const bool same_shape = x->outputs == weight.outputs && x->inputs == weight.inputs;
+    if (x->weight == weight.values.data && same_shape) return as_packed(*x);
+  }
   return pack_weight(scratch, weight, true, threads);
 }
 
@@ -105,6 +98,7 @@ Packed pack_for_backward(Scratch& scratch, Weight weight, int threads) {
 void multiply(Matrix left, Index rows, Packed right, Matrix out, Matrix addend, Range columns) {
   if (rows <= 0) return;
 #if !HYBRIDQA_DOUBLE
+  if (right.in_integers()) return multiply_in_int8(left, rows, right, out, addend, columns);
   if (right.products != Products::kPlain) {
     return multiply_in_bfloat16(left, rows, right, out, addend, columns);
   }

@@ -18,11 +18,19 @@ struct Packed {
   Index depth, width;
   Products products = Products::kPlain;
 
-  Index cells() const { return products == Products::kPlain ? depth : ceil_div(depth, 2); }
+  bool in_integers() const { return products == Products::kInt8 || products == Products::kInt7; }
+  Index cells() const {
+    if (in_integers()) return ceil_div(depth, 4) + 2;
+    return products == Products::kPlain ? depth : ceil_div(depth, 2);
+  }
   Matrix panel(Index first) const {
     return {data + first * cells(), round_up(min(kPanel, width - first), kLanes)};
   }
 };
+
+inline Packed as_packed(const Prepared& x) {
+  return {static_cast<Real*>(x.data), x.inputs, x.outputs, x.products};
+}
 
 inline Index packed_size(Index depth, Index width) { return depth * round_up(width, kLanes); }
 
@@ -33,7 +41,8 @@ Packed pack_transposed(Matrix from, Index depth, Index width, Real* memory);
 // Either of those, for some panels.
 void pack_columns(Matrix from, bool transposed, Packed to, Range columns);
 
-// The operands of x · Wᵀ and of grad · W, in the weight's kind of products.
+// The operands of x · Wᵀ and of grad · W, in the weight's kind of products. One that is prepared
+// is not packed again.
 Packed pack_for_forward(Scratch& scratch, Weight weight, int threads);
 Packed pack_for_backward(Scratch& scratch, Weight weight, int threads);
 

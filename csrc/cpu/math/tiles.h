@@ -1,5 +1,6 @@
 // The register tile of every matrix product. Its operands are cells as wide as a Real: a number, or
-// several narrower ones from consecutive depths. A `Terms` class says how cells are multiplied.
+// several narrower ones from consecutive depths. A `Terms` class says how cells are multiplied,
+// and finishes a sum, given what follows its cells in the left row and in the right panel.
 
 #pragma once
 
@@ -25,7 +26,11 @@ struct Tile {
   Index upcoming_stride;
 };
 
-struct PlainTerms {
+struct FloatTerms {
+  static HYBRIDQA_INLINE Vec finish(Vec sums, const Real*, const Real*, Index) { return sums; }
+};
+
+struct PlainTerms : FloatTerms {
   static HYBRIDQA_INLINE Vec add(Vec sums, Vec left, Vec right) { return sums + left * right; }
 };
 
@@ -92,11 +97,44 @@ void multiply_tile(const Tile& tile) {
     upcoming += upcoming_stride;
   } while (right != end);
 
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) {
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      sums[r][v] =
+          Terms::finish(sums[r][v], left + r * row_stride, right + v * kLanes, Vectors * kLanes);
+    }
+  }
   if (tile.last_lanes == kLanes) {
     finish_tile(tile, sums, AllLanes{});
   } else {
     finish_tile(tile, sums, FirstLanes{tile.last_lanes});
   }
+}
+
+// A lone row's tile lies across two whole panels: the three sums of one would wait on each other.
+constexpr int kRowPanels = 2;
+
+template <class Terms>
+HYBRIDQA_INLINE void multiply_across_panels(Tile tile, Index panel_stride) {
+  Vec sums[kRowPanels][kPanelVectors] = {};
+  const Real *left = tile.left, *right = tile.right;
+  const auto each_sum = [&](const auto& change) __attribute__((always_inline)) {
+#pragma GCC unroll 2
+    for (int p = 0; p < kRowPanels; ++p) {
+#pragma GCC unroll 4
+      for (int v = 0; v < kPanelVectors; ++v) {
+        sums[p][v] = change(sums[p][v], right + p * panel_stride + v * kLanes);
+      }
+    }
+  };
+  for (; left != tile.left + tile.depth; ++left, right += kPanel) {
+    const Vec factor = splat_cell(left);
+    each_sum([&](Vec sum, const Real* cells) { return Terms::add(sum, factor, load(cells)); });
+  }
+  each_sum([&](Vec sum, const Real* after) { return Terms::finish(sum, left, after, kPanel); });
+  tile.out.stride = tile.addend.stride = kPanel;  // its rows are the panels
+  finish_tile(tile, sums, AllLanes{});
 }
 
 using TileFunction = void (*)(const Tile&);

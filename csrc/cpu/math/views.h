@@ -32,12 +32,13 @@ struct Weight {
   Matrix values;
   Index outputs, inputs;
   Products products = Products::kPlain;
+  const Prepared* prepared = nullptr;
 
   Weight columns(Index first, Index count) const {
-    return {values.from(0, first), outputs, count, products};
+    return {values.from(0, first), outputs, count, products, prepared};
   }
   Weight rows(Index first, Index count) const {
-    return {values.from(first), count, inputs, products};
+    return {values.from(first), count, inputs, products, prepared};
   }
 };
 
@@ -49,7 +50,8 @@ inline Weight as_weight(const Array& array) {
   return {{static_cast<Real*>(array.data), array.stride[1]},
           array.size[1],
           array.size[2],
-          array.products};
+          array.products,
+          array.prepared};
 }
 
 // An optional weight that is left out has no data.

@@ -32,7 +32,8 @@ inline GatedInputs as_gated_inputs(const Arrays& arrays) {
   return {as_sequences(arrays["passage"]), as_sequences(arrays["question"]),
           as_weight(arrays["w_passage"]),  as_weight(arrays["w_question"]),
           as_weight(arrays["w_state"]),    as_weight(arrays["v"]),
-          as_weight(arrays["w_gate"]),     as_cell(arrays), as_weight(arrays.find("bias"))};
+          as_weight(arrays["w_gate"]),     as_cell(arrays),
+          as_weight(arrays.find("bias"))};
 }
 
 struct GatedSaved {

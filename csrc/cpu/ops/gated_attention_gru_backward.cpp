@@ -13,7 +13,7 @@ struct GatedTask {
   GatedPacked packed;
   GruTrace trace;
   Sequences keys, keys_grad, passage_grad, question_grad;
-  PartialSums v;                           // by example
+  PartialSums v;                                 // by example
   PartialSums w_passage, w_state, w_gate, bias;  // by part, like the GRU's
   CellSums gru;
 };

@@ -47,7 +47,8 @@ class GatedForward {
     for (Chunk chunk{}; next_chunk(walk, chunk);) {
       const Range own = rows_for(crew, chunk.rows);
       gather(op.passage, {chunk.words + own.begin, size(own)}, joined_.from(own.begin));
-      multiply(joined_.from(own.begin), size(own), packed_->passage, query_.from(own.begin), in_every_row(op.bias));
+      multiply(joined_.from(own.begin), size(own), packed_->passage, query_.from(own.begin),
+               in_every_row(op.bias));
       wait_for(crew);
       in_halves(helper, gate_columns, [&](Range columns) {
         multiply(joined_, chunk.rows, packed_->gate_passage, logits_, kNothing, columns);

@@ -146,7 +146,8 @@ void self_matching_backward(const Call& call) {
   if (const Weight bias_grad = as_weight(grads.find("bias")); bias_grad.values.data) {
     clear(bias_grad.values.data, narrow);
     for (Index example = 0; example < op.batch.examples; ++example) {
-      add_rows(projected_grad[example], op.batch.lengths[example], bias_grad.values.data, {0, narrow});
+      add_rows(projected_grad[example], op.batch.lengths[example], bias_grad.values.data,
+               {0, narrow});
     }
   }
   const Weight w_both = take_weight(scratch, 2 * narrow, width);  // w_query over w_key

@@ -12,7 +12,15 @@ namespace hybridqa {
 using Index = std::int64_t;
 
 // What the products with a weight round their operands to. float64 has only the first.
-enum class Products { kPlain, kBfloat16, kEmulatedBfloat16 };
+enum class Products { kPlain, kBfloat16, kEmulatedBfloat16, kInt8, kInt7 };
+
+// A weight, or some of its columns, as packed ahead of time for x · Wᵀ.
+struct Prepared {
+  const void* weight;
+  Index outputs, inputs;
+  void* data;
+  Products products;
+};
 
 // A tensor of up to three dimensions, the last of them contiguous. One of fewer dimensions has
 // leading sizes of 1. Strides count elements.
@@ -21,6 +29,7 @@ struct Array {
   Index size[3];
   Index stride[2];
   Products products;
+  const Prepared* prepared = nullptr;  // a list that ends with one that has no weight
 };
 
 struct NamedArray {

@@ -1,25 +1,22 @@
 #include "runtime/instruction_sets.h"
 
+#include <stdexcept>
+
 #ifdef HYBRIDQA_X86_SETS
 #include <cpuid.h>
 #endif
 
 namespace hybridqa {
 
-extern const Kernels portable_float_kernels, portable_double_kernels;
-extern const Kernels avx2_float_kernels, avx2_double_kernels;
-extern const Kernels avx512_float_kernels, avx512_double_kernels;
-
-const std::vector<InstructionSet>& usable_instruction_sets() {
-  static const std::vector<InstructionSet> usable = [] {
-    std::vector<InstructionSet> sets{
-        {"portable", &portable_float_kernels, &portable_double_kernels}};
+const std::vector<std::string>& usable_instruction_sets() {
+  static const std::vector<std::string> usable = [] {
+    std::vector<std::string> sets{"portable"};
 #ifdef HYBRIDQA_X86_SETS
     // These also check that the operating system saves the wide registers.
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-      sets.push_back({"avx2", &avx2_float_kernels, &avx2_double_kernels});
-      if (__builtin_cpu_supports("avx512f")) {
-        sets.push_back({"avx512", &avx512_float_kernels, &avx512_double_kernels});
+      sets.push_back("avx2");
+      if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")) {
+        sets.push_back("avx512");
       }
     }
 #endif
@@ -28,13 +25,21 @@ const std::vector<InstructionSet>& usable_instruction_sets() {
   return usable;
 }
 
+std::size_t place_of(const std::string& instruction_set) {
+  const auto& usable = usable_instruction_sets();
+  for (std::size_t place = 0; place < usable.size(); ++place) {
+    if (usable[place] == instruction_set) return place;
+  }
+  throw std::invalid_argument("this CPU cannot run the instruction set " + instruction_set);
+}
+
 bool has_extension([[maybe_unused]] const std::string& name) {
 #ifdef HYBRIDQA_X86_SETS
   static const auto found = [] {
     struct {
       bool vnni = false, bf16 = false;
     } has;
-    if (usable_instruction_sets().back().name != std::string("avx512")) return has;
+    if (usable_instruction_sets().back() != "avx512") return has;
     unsigned subleaves, a, b, c, d;
     __cpuid_count(7, 0, subleaves, b, c, d);
     has.vnni = c >> 11 & 1;

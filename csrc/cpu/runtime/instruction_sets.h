@@ -5,18 +5,19 @@
 #include <string>
 #include <vector>
 
-#include "runtime/call.h"
-
 namespace hybridqa {
 
-struct InstructionSet {
-  const char* name;
-  const Kernels* float32;
-  const Kernels* float64;
-};
+// Slowest first. A CPU that can run one can run those before it.
+#ifdef HYBRIDQA_X86_SETS
+#define HYBRIDQA_SETS(X) X(portable) X(avx2) X(avx512)
+#else
+#define HYBRIDQA_SETS(X) X(portable)
+#endif
 
-// Slowest first.
-const std::vector<InstructionSet>& usable_instruction_sets();
+const std::vector<std::string>& usable_instruction_sets();
+
+// In HYBRIDQA_SETS. It throws for one that is not usable.
+std::size_t place_of(const std::string& instruction_set);
 
 // Whether the avx512 set is usable, and this CPU adds "avx512_bf16" or "avx512_vnni" to it.
 bool has_extension(const std::string& name);

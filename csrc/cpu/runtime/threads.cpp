@@ -36,13 +36,11 @@ void set_float_mode(std::uint64_t) {}
 template <class Body>
 void on_each_thread(int threads, const Body& body) {
   const auto flushing = [&](Crew crew) {
-    const std::uint64_t mode = float_mode();
-    set_float_mode(mode | kFlushBits);
+    const FlushingDenormals mode;
     body(crew);
 #ifdef __SSE2__
     _mm_sfence();  // nothing else orders the stores that pass the cache by
 #endif
-    set_float_mode(mode);
   };
   if (threads == 1) return flushing({0, 1});
 #ifdef _OPENMP
@@ -54,6 +52,9 @@ void on_each_thread(int threads, const Body& body) {
 }
 
 }  // namespace
+
+FlushingDenormals::FlushingDenormals() : mode_(float_mode()) { set_float_mode(mode_ | kFlushBits); }
+FlushingDenormals::~FlushingDenormals() { set_float_mode(mode_); }
 
 void run_tasks(int threads, Index tasks, TaskBody body, const void* closure) {
   std::atomic<Index> taken{0};

@@ -7,6 +7,16 @@
 
 namespace hybridqa {
 
+// Until it is destroyed, and on this thread.
+class FlushingDenormals {
+ public:
+  FlushingDenormals();
+  ~FlushingDenormals();
+
+ private:
+  std::uint64_t mode_;
+};
+
 // Threads that work on the same data in step.
 struct Crew {
   int member, size;

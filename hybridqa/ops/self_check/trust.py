@@ -4,8 +4,6 @@ That applies to every GPU kernel as it is about to be launched, and to CPU code 
 tests have never run. `HYBRIDQA_SELF_CHECK=0` turns it off.
 """
 
-import os
-import platform
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,13 +11,12 @@ from contextvars import ContextVar
 
 import torch
 
+from hybridqa.base import instruction_sets
 from hybridqa.ops import cpu
 from hybridqa.ops.library import OPS
 from hybridqa.ops.self_check import verdicts
 from hybridqa.ops.self_check.terms import Subject, Trial, Verdict
 
-_X86 = platform.machine().lower() in ("x86_64", "amd64")
-TESTED_INSTRUCTION_SETS = ("portable", "avx2", "avx512") if _X86 else ()
 UNTRIED = "its self-check is still to come"  # only while `gathering`
 
 _known: dict[Subject, dict[Trial, Verdict]] = {}
@@ -61,11 +58,7 @@ def gathering() -> Iterator[None]:
 
 def exemption(device: torch.device) -> str | None:
     """Why the device's kernels need no check, or None."""
-    if device.type == "cpu" and cpu.instruction_set() in TESTED_INSTRUCTION_SETS:
-        return "the project's tests cover this instruction set"
-    if os.environ.get("HYBRIDQA_SELF_CHECK") == "0":
-        return "HYBRIDQA_SELF_CHECK=0 turns the self-check off"
-    return None
+    return instruction_sets.exemption(cpu.instruction_set() if device.type == "cpu" else None)
 
 
 def cpu_is_tested() -> bool:

@@ -6,6 +6,7 @@ from typing import Literal
 from hybridqa.base.configs import WHEN_SET, Rate, Size, Switch
 
 MAX_PASSAGE_WORDS = 450  # in training, and in one window of a longer context
+FLAGS = 6  # the inputs that `word_flags` adds to each word
 
 
 @dataclass(frozen=True)

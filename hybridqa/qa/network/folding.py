@@ -19,7 +19,7 @@ from hybridqa.ops.dropout import draw_mask
 from hybridqa.ops.self_check import trust
 from hybridqa.ops.transforms import tracing
 from hybridqa.qa.network.batch import Batch
-from hybridqa.qa.network.word_flags import FLAGS
+from hybridqa.qa.network.config import FLAGS
 from hybridqa.qa.network.word_inputs import WordInputs
 
 

@@ -10,8 +10,8 @@ from hybridqa.base.errors import InputError
 from hybridqa.ops import dispatch
 from hybridqa.ops.self_check import trust
 from hybridqa.qa.network.batch import Batch
+from hybridqa.qa.network.config import FLAGS
 from hybridqa.qa.network.hybrid import HybridNetwork
-from hybridqa.qa.network.word_flags import FLAGS
 
 _KERNELS = {
     "cpu": "C++",

@@ -6,7 +6,6 @@ from torch import Tensor
 from hybridqa.ops.padding import real_positions
 from hybridqa.qa.network.batch import Batch
 
-FLAGS = 6
 _MATCHES = 3  # the columns of `Batch.spellings` that are numbers to compare; the rest are shapes
 
 

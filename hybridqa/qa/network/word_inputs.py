@@ -7,9 +7,9 @@ from torch.nn.functional import embedding, normalize
 
 from hybridqa.ops.padding import real_positions
 from hybridqa.qa.network.batch import Batch
-from hybridqa.qa.network.config import NetworkConfig
+from hybridqa.qa.network.config import FLAGS, NetworkConfig
 from hybridqa.qa.network.padding import dropout_as_if_padded as dropout
-from hybridqa.qa.network.word_flags import FLAGS, word_flags
+from hybridqa.qa.network.word_flags import word_flags
 
 # Stored models depend on these two.
 _SHARPNESS = 10.0  # of the softmax over cosines

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from hybridqa.base.errors import InputError
 from hybridqa.qa.scorers.scorer import Scorer, Scoring, Texts, joint_softmax
+from hybridqa.qa.store import Model
 
 
 class Ensemble:
@@ -15,6 +17,9 @@ class Ensemble:
         self.longest_question = min(
             filter(None, (x.longest_question for x in members)), default=None
         )
+
+    def model(self) -> Model:
+        raise InputError("an ensemble cannot be saved as one model: save each of its members")
 
     def prepare(self, texts: Texts) -> Scoring:
         members = [member.prepare(texts) for member in self._members]

@@ -1,45 +1,55 @@
-"""From model folders to a scorer on the right device."""
+"""From model folders to a scorer: the engine where it can serve, and otherwise torch."""
 
-import logging
 import os
 from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
-
-from hybridqa.base.devices import choose_device
 from hybridqa.base.errors import InputError
-from hybridqa.ops import cpu, dispatch
-from hybridqa.qa.network.placement import place
+from hybridqa.base.folder import WEIGHTS, read_arrays
+from hybridqa.base.instruction_sets import exemption
+from hybridqa.qa import store
+from hybridqa.qa.engine import plan
+from hybridqa.qa.scorers.engine import EngineScorer
 from hybridqa.qa.scorers.ensemble import Ensemble
-from hybridqa.qa.scorers.network import USES, NetworkScorer
 from hybridqa.qa.scorers.scorer import Scorer
-from hybridqa.qa.store import BUNDLED, load_model, model_folder
+
+if TYPE_CHECKING:
+    import torch
 
 Folder = str | os.PathLike[str]
-
-_log = logging.getLogger(__name__)
-_SHORT_TEXT = 200_000  # characters; a second or two on two cores
 
 
 def load_scorer(
     path: Folder | Sequence[Folder] | None = None,
-    device: torch.device | str | None = None,
+    device: "torch.device | str | None" = None,
     backend: str = "auto",
+    engine: bool = True,
 ) -> Scorer:
     """With no `path`, the bundled model. Several are an ensemble."""
-    path = BUNDLED if path is None else path
-    folders = [path] if isinstance(path, str | os.PathLike) else list(path)
-    if not folders:
+    path = store.BUNDLED if path is None else path
+    names = [path] if isinstance(path, str | os.PathLike) else list(path)
+    if not names:
         raise InputError("the list of models is empty; give None for the bundled model")
-    chosen = choose_device(device, None if backend == "reference" else dispatch.no_gain)
-    models = (load_model(model_folder(folder), backend) for folder in folders)
-    members = [NetworkScorer(place(network, chosen, USES), vectors) for network, vectors in models]
+    on_cpu = device is None or str(device) == "cpu"
+    engine = engine and on_cpu and backend in ("auto", "fast") and _has_engine()
+    folders = [store.model_folder(name) for name in names]
+    members: list[Scorer] = [*filter(None, map(_on_the_engine, folders))] if engine else []
+    if len(members) < len(folders):
+        from hybridqa.qa.scorers.network import load_on_torch
+
+        members = [*load_on_torch(folders, device, backend)]
     return Ensemble(members) if members[1:] else members[0]
 
 
-def device_for_one_text(text: str) -> str | None:
-    """The CPU, where it would be done before a GPU had started. Otherwise the default."""
-    if len(text) > _SHORT_TEXT or cpu.obstacle() or not torch.cuda.is_available():
+def _has_engine() -> bool:
+    """It has no self-check, so it runs only where the ops need none."""
+    return plan.native() is not None and exemption(plan.instruction_set()) is not None
+
+
+def _on_the_engine(folder: Path) -> Scorer | None:
+    config = store.read_config(folder)
+    if (weights := read_arrays(folder / WEIGHTS)) is None:
         return None
-    _log.info("Using the CPU, as it reads one text in less time than a GPU takes to start.")
-    return "cpu"
+    model = store.Model(config, weights, store.load_vectors(folder, exact=False))
+    return EngineScorer(model, folder / WEIGHTS, store.wants_int8(folder))

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 
+from hybridqa.base.devices import choose_device
 from hybridqa.base.errors import InputError
 from hybridqa.base.transfers import Download, upload
+from hybridqa.ops import dispatch
 from hybridqa.qa.network.batch import Batch, collate
 from hybridqa.qa.network.hybrid import HybridNetwork
-from hybridqa.qa.network.placement import Use
-from hybridqa.qa.scorers.scorer import Scoring, Texts
+from hybridqa.qa.network.placement import Use, place
+from hybridqa.qa.scorers.scorer import NOT_FINITE, Scoring, Texts, batches_by_length
+from hybridqa.qa.store import Model
+from hybridqa.qa.stored_network import load_model
 from hybridqa.text.spellings import spelling_table
 from hybridqa.text.vocabulary import WordVectors
 
@@ -26,22 +31,25 @@ class NetworkScorer:
         self.network, self.vectors = network, vectors
         self.longest_question = network.config.longest_question
 
+    def model(self) -> Model:
+        weights = {name: x.numpy(force=True) for name, x in self.network.named_parameters()}
+        return Model(self.network.config, weights, self.vectors)
+
     def prepare(self, texts: Texts) -> Scoring:
         return partial(self._logits, texts, list(self._batches(texts)))
 
     def _batches(self, texts: Texts) -> Iterator[tuple[list[int], Batch]]:
         network, (words, passages, questions, _) = self.network, texts
-        table = upload(self.vectors.table_for(words), next(network.parameters()).device)
+        table = upload(
+            torch.from_numpy(self.vectors.table_for(words)), next(network.parameters()).device
+        )
         flagged = network.config.word_flags
-        spellings = upload(spelling_table(words), table.device) if flagged else None
-        budget, done = _BATCH_WORDS["cpu" if table.is_cpu else "gpu"], 0
-        lengths = [max(len(p), len(q)) for p, q in zip(passages, questions, strict=True)]
-        order = sorted(range(len(passages)), key=lengths.__getitem__, reverse=True)
-        while done < len(order):
-            group = order[done : done + max(1, budget // lengths[order[done]])]
+        spellings = (
+            upload(torch.from_numpy(spelling_table(words)), table.device) if flagged else None
+        )
+        for group in batches_by_length(texts, _BATCH_WORDS["cpu" if table.is_cpu else "gpu"]):
             rows = [passages[i] for i in group], [questions[i] for i in group]
             yield group, collate(table, *rows, spellings=spellings)
-            done += len(group)
 
     @torch.inference_mode()
     def _logits(
@@ -56,7 +64,15 @@ class NetworkScorer:
         for group, download in coming:
             logits = download.result().numpy()
             if not np.isfinite(logits).all():
-                raise InputError("the model gives scores that are not finite: it is damaged")
+                raise InputError(NOT_FINITE)
             for i, row in zip(group, logits, strict=True):
                 found[i] = row[:, : len(texts.passages[i])]
         return [found[i] for i in range(len(found))]
+
+
+def load_on_torch(
+    folders: list[Path], device: torch.device | str | None, backend: str
+) -> list[NetworkScorer]:
+    chosen = choose_device(device, None if backend == "reference" else dispatch.no_gain)
+    models = (load_model(folder, backend) for folder in folders)
+    return [NetworkScorer(place(network, chosen, USES), vectors) for network, vectors in models]

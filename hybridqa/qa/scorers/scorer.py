@@ -1,9 +1,14 @@
 """What a scorer is given, and what it must give."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
+
+from hybridqa.qa.store import Model
+
+NOT_FINITE = "the model gives scores that are not finite: it is damaged"
 
 
 class Texts(NamedTuple):
@@ -22,13 +27,27 @@ Scoring = Callable[[Callable[[], None]], list[np.ndarray]]
 class Scorer(Protocol):
     longest_question: int | None  # in words
 
+    def model(self) -> Model:
+        """What it scores by, to be saved."""
+
     def prepare(self, texts: Texts) -> Scoring:
         """Does once whatever does not depend on the weights, which training goes on changing."""
 
 
+def batches_by_length(texts: Texts, words: int) -> Iterator[list[int]]:
+    """Windows, longest first, in groups that hold at most `words` once they are padded."""
+    lengths = [max(len(p), len(q)) for p, q in zip(texts.passages, texts.questions, strict=True)]
+    order, done = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True), 0
+    while done < len(order):
+        yield (group := order[done : done + max(1, words // lengths[order[done]])])
+        done += len(group)
+
+
 def joint_softmax(logits: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Of windows `[2, words]`: one softmax over all the start logits, and one over the ends."""
-    joined = np.concatenate(list(logits), axis=1, dtype=np.float64)
-    weights = np.exp(joined - joined.max(axis=1, keepdims=True))
-    ends = np.cumsum([x.shape[1] for x in logits])
-    return np.split(weights / weights.sum(axis=1, keepdims=True), ends[:-1], axis=1)
+    weights = np.concatenate(list(logits), axis=1, dtype=np.float64)
+    weights -= weights.max(axis=1, keepdims=True)
+    np.exp(weights, out=weights)
+    weights /= weights.sum(axis=1, keepdims=True)
+    ends = [0, *accumulate(x.shape[1] for x in logits)]
+    return [weights[:, first:last] for first, last in pairwise(ends)]

@@ -13,6 +13,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
+from hybridqa.base import instruction_sets
 from hybridqa.base.errors import InputError
 from hybridqa.cli import app
 from hybridqa.ops import cpu, dispatch, gpu, library, machine
@@ -30,7 +31,7 @@ CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 def _untested_machine(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.delenv("HYBRIDQA_SELF_CHECK")
-    monkeypatch.setattr(trust, "TESTED_INSTRUCTION_SETS", ())
+    monkeypatch.setattr(instruction_sets, "TESTED", ())
     monkeypatch.setattr(trust, "_known", {})
     monkeypatch.setattr(dispatch, "_warned", set())
 
@@ -235,7 +236,7 @@ def examine(subject, ops):
     print("checked", file=open({str(tmp_path / "log")!r}, "a"), flush=True)
     time.sleep(1)
     return dict.fromkeys(ops, probe.Verdict("passed"))
-probe.examine, trust.TESTED_INSTRUCTION_SETS = examine, ()
+probe.examine, trust.instruction_sets.TESTED = examine, ()
 print(flush=True)
 input()
 sys.exit(trust.obstacle(probe.Trial("bigru"), torch.device("cpu"), torch.float32))
@@ -258,7 +259,7 @@ def test_what_is_not_checked(checks, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("HYBRIDQA_SELF_CHECK", "0")
         call.run("fast")
-    monkeypatch.setattr(trust, "TESTED_INSTRUCTION_SETS", [cpu.instruction_set()])
+    monkeypatch.setattr(instruction_sets, "TESTED", [cpu.instruction_set()])
     call.run("fast")
     assert checks == []
 
@@ -438,6 +439,6 @@ def test_doctor_says_why_there_are_no_kernels(checks, monkeypatch):
 
 
 def test_doctor_names_a_wrong_instruction_set(monkeypatch):
-    monkeypatch.setattr(cpu, "_forced", "avx9")
+    monkeypatch.setattr(instruction_sets, "forced", "avx9")
     with pytest.raises(InputError, match="HYBRIDQA_ISA is 'avx9'"):
         doctor(monkeypatch)

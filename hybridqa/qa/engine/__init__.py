@@ -1,0 +1,1 @@
+"""Drives the native engine, csrc/cpu/engine, with NumPy alone."""

@@ -61,7 +61,9 @@ def _model(peer: Peer) -> Any:
     if not peer.layers:
         return kind.from_pretrained(DISTILBERT, **eager, use_kernels=False)
     sizes = {"hidden_size": peer.width, "intermediate_size": peer.inner_width}
-    return kind.from_config(transformers.BertConfig(num_hidden_layers=peer.layers, **sizes), **eager)
+    return kind.from_config(
+        transformers.BertConfig(num_hidden_layers=peer.layers, **sizes), **eager
+    )
 
 
 def _export(peer: Peer, path: Path) -> None:

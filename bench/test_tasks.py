@@ -37,7 +37,9 @@ def model(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """`small`, untrained, with a vocabulary the size of GloVe's."""
     folder = tmp_path_factory.mktemp("model")
     torch.manual_seed(0)
-    vectors = WordTable([f"word{i}" for i in range(WORDS)], torch.randn(WORDS, WIDTH) / 2, 0.5)
+    vectors = WordTable(
+        [f"word{i}" for i in range(WORDS)], torch.randn(WORDS, WIDTH).numpy() / 2, 0.5
+    )
     save_description(folder, PRESETS["small"], vectors)
     save_weights(folder, HybridNetwork(PRESETS["small"]))
     return folder

@@ -43,8 +43,10 @@ def test_its_card_describes_these_files():
     assert json.loads((BUNDLED / "config.json").read_text())["vectors"]["revision"] in card
 
 
-def test_both_back_ends_give_the_right_answer(reader):
-    found = reader(demo.QUESTION, demo.PASSAGE)
+def test_both_back_ends_give_the_right_answer(reader, tmp_path):
+    reader.save(tmp_path)
+    found = Reader.load(tmp_path)(demo.QUESTION, demo.PASSAGE)
+    assert reader(demo.QUESTION, demo.PASSAGE)["answer"] == found["answer"]
     assert metrics.score({"q": ["Chrysler Building"]}, {"q": found["answer"]}).exact_match == 100
     eager = Reader.load(None, "cpu", "reference")(demo.QUESTION, demo.PASSAGE)
     assert eager == found | {"score": pytest.approx(found["score"], rel=1e-4)}
@@ -65,8 +67,13 @@ def test_offline_it_says_what_it_needs_and_so_does_the_demo(capsys):
 
 
 @pytest.mark.slow
-def test_it_scores_what_its_card_says(reader):
+def test_it_scores_what_its_card_says_and_int8_costs_at_most_a_fifth_of_a_point(reader, tmp_path):
     dev = read_questions(real_data("squad/dev-v1.1.json.gz"))
-    scores = metrics.score(dev.gold_answers(), dict(reader._pipeline.predict(dev)))
+    reader.save(tmp_path)
+    scores, in_int8 = (
+        metrics.score(dev.gold_answers(), dict(x._pipeline.predict(dev)))
+        for x in (Reader.load(tmp_path), reader)
+    )
+    assert scores.f1 - in_int8.f1 <= 0.2
     card = (BUNDLED / "README.md").read_text(encoding="utf-8")
     assert f"{scores.f1:.1f} / {scores.exact_match:.1f}" in card

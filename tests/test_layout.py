@@ -9,7 +9,7 @@ from hybridqa.ops.library import OPS
 
 ROOT = Path(__file__).parents[1]
 SOURCES = [x for top in ("hybridqa", "bench", "tools") for x in (ROOT / top).rglob("*.py")]
-NATIVE = ("hybridqa._cpu_kernels", "hybridqa._cuda_kernels")
+NATIVE = ("hybridqa._cpu_kernels", "hybridqa._cuda_kernels", "hybridqa._engine")
 
 
 def private_imports(package, source):

@@ -2,63 +2,66 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import mean, stdev
 from typing import Any, NamedTuple
 
 BEGIN = "<!-- `python -m tools.results` writes from here. -->\n"
 END = "<!-- Its part ends here. -->\n"
+ENSEMBLE = "ensemble"
 
 
 class Row(NamedTuple):
+    part: str
     first_answer: tuple[float, float] | None = None  # the paper's F1 and EM on dev
     official: tuple[float, float] | None = None  # and on the test set
 
 
 ROWS = {
-    "baseline": Row((40, 29)),
-    "self-matching": Row((54, 38)),
-    "pointer": Row((57, 41)),
-    "gated": Row((65, 50)),
-    "small": Row((65.9, 51.0), (72.1, 61.9)),
-    "coattention": Row((64.7, 49.6)),
-    "bidaf-first": Row((65.1, 49.4)),
-    "both-first": Row((57.0, 42.1)),
-    "multi-head": Row(),
-    "transformer": Row(),
-    "best": Row(),
+    "baseline": Row("The baseline", (40, 29)),
+    "self-matching": Row("+ self-matching", (54, 38)),
+    "pointer": Row("+ pointer network", (57, 41)),
+    "gated": Row("+ gated attention", (65, 50)),
+    "small": Row("+ BiDAF: the hybrid", (65.9, 51.0), (72.1, 61.9)),
+    ENSEMBLE: Row("Seven hybrids", (68.2, 61.0), (74.9, 65.3)),
+    "coattention": Row("Variant 1", (64.7, 49.6)),
+    "bidaf-first": Row("Variant 2", (65.1, 49.4)),
+    "both-first": Row("Variant 3", (57.0, 42.1)),
 }
-_HEADER = (
-    *("Preset", "First answer", "The paper's", "Official", "The paper's"),
-    *("Parameters", "Epochs", "Seed", "Step", "Time"),
-)
+_HEADER = "Model", "Command", "First answer", "The paper's", "Official", "The paper's", "Parameters"
 
 
-def publish(page: Path, records: dict[str, Any]) -> None:
+def publish(page: Path, runs: dict[str, Any]) -> None:
     before, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)
-    text = "".join(line + "\n" for line in _lines(records["runs"], records["speed"]))
+    text = "".join(line + "\n" for line in _lines(runs))
     page.write_text(before + BEGIN + text + rest[rest.index(END) :], encoding="utf-8")
 
 
-def _lines(runs: dict[str, Any], speed: dict[str, Any] | None) -> Iterator[str]:
-    finished = [name for name in ROWS if name in runs]
+def _lines(runs: dict[str, Any]) -> Iterator[str]:
     yield _row(*_HEADER)
     yield _row(*["---"] * len(_HEADER))
-    for name in finished:
-        run, published = runs[name], ROWS[name]
+    for name in filter(runs.__contains__, ROWS):
+        run, (part, *published) = runs[name], ROWS[name]
         first = run["argmax"]["first_answer_f1"], run["argmax"]["first_answer_exact_match"]
         official = run["span"]["f1"], run["span"]["exact_match"]
-        step = speed and speed["milliseconds"].get(name)
-        times = (f"{step} ms", f"{step * run['steps'] / 60_000:.0f} min") if step else ("", "")
-        scores = _ours(first), _theirs(published.first_answer), _ours(official)
-        budget = f"{run['parameters']:,}", run["epochs"], run["seed"]
-        yield _row(f"`{name}`", *scores, _theirs(published.official), *budget, *times)
+        scores = _ours(first), _theirs(published[0]), _ours(official), _theirs(published[1])
+        yield _row(part, f"`python -m tools.results run {name}`", *scores, f"{run['parameters']:,}")
     yield ""
-    yield f"Trained on: {'; '.join(sorted({runs[name]['hardware'] for name in finished}))}."
-    if speed:
-        yield f"Timed on: {speed['hardware']}, {speed['threads']} threads."
+    budgets = sorted({f"{run['epochs']} epochs on {run['hardware']}" for run in runs.values()})
+    yield f"Trained for {'; '.join(budgets)}."
+    if members := runs.get(ENSEMBLE, {}).get("members"):
+        ours = _spread([x["argmax"]["first_answer_f1"] for x in members])
+        best = _spread([x["span"]["f1"] for x in members])
+        yield f"The ensemble's members differ only by seed. Their first-answer F1 is {ours},"
+        yield f"and their official F1 {best}."
     if waiting := [f"`{name}`" for name in ROWS if name not in runs]:
         yield f"No finished run: {', '.join(waiting)}."
     if swapped := list(_disagreements(runs)):
         yield f"By first-answer F1, our order differs from the paper's: {'; '.join(swapped)}."
+
+
+def _spread(scores: list[float]) -> str:
+    span = f"{min(scores):.1f} to {max(scores):.1f}"
+    return f"{span} (mean {mean(scores):.1f}, standard deviation {stdev(scores):.2f})"
 
 
 def _disagreements(runs: dict[str, Any]) -> Iterator[str]:

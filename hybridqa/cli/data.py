@@ -10,13 +10,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from hybridqa.base import downloads
 from hybridqa.base.display import printable
 from hybridqa.base.errors import InputError
 from hybridqa.cli import options
-from hybridqa.qa.analysis.survey import histogram, survey
-from hybridqa.qa.questions.answers import REPAIRED, RESPELT, UNUSABLE
-from hybridqa.qa.questions.files import EMPTY, read_questions
 
 _log = logging.getLogger(__name__)
 _BAR = 40  # characters
@@ -36,6 +32,10 @@ def inspect(
     as_json: options.AsJson = False,
 ) -> None:
     """Report what a question file holds, and what had to be repaired."""
+    from hybridqa.qa.analysis.survey import histogram, survey
+    from hybridqa.qa.questions.answers import REPAIRED, RESPELT, UNUSABLE
+    from hybridqa.qa.questions.files import EMPTY, read_questions
+
     if vectors and model:
         raise InputError("give --vectors or --model, not both")
     if plot:
@@ -96,6 +96,8 @@ def download(
 
     They go into the cache, and their paths are printed.
     """
+    from hybridqa.base import downloads
+
     sets = {"squad": [downloads.SQUAD_TRAIN, downloads.SQUAD_DEV], "glove": [downloads.GLOVE]}
     names = names or list(sets)
     if unknown := set(names) - {*sets, "model"}:
@@ -114,6 +116,8 @@ def _counts(content: dict[str, Any]) -> Iterator[str]:
 
 
 def _coverage(words: Counter[str], name: str | None, model: Path | None) -> dict[str, Any] | None:
+    from hybridqa.base import downloads
+
     if not (name or model or downloads.GLOVE.path.exists()):
         return None
     from hybridqa.qa.store import load_vectors, model_folder

@@ -44,10 +44,10 @@ class AdditiveAttention(Scoring):
         key_size: int,
         attention_size: int,
         *,
-        bias: bool = False,
-        similarity_start: bool = False,
         v: nn.Parameter | None = None,
         backend: str = "auto",
+        bias: bool = False,
+        similarity_start: bool = False,
     ) -> None:
         super().__init__()
         self.backend = backend
@@ -91,11 +91,11 @@ class GatedAttentionGRU(Scoring):
         attention_size: int,
         *,
         reverse: bool = False,
-        bias: bool = False,
-        similarity_start: bool = False,
         v: nn.Parameter | None = None,
         w_gate: nn.Parameter | None = None,
         backend: str = "auto",
+        bias: bool = False,
+        similarity_start: bool = False,
     ) -> None:
         super().__init__()
         self.backend = backend
@@ -142,11 +142,11 @@ class SelfMatching(Scoring):
         hidden_size: int,
         attention_size: int,
         *,
-        bias: bool = False,
-        similarity_start: bool = False,
         v: nn.Parameter | None = None,
         w_gate: nn.Parameter | None = None,
         backend: str = "auto",
+        bias: bool = False,
+        similarity_start: bool = False,
     ) -> None:
         super().__init__()
         self.backend = backend

@@ -12,7 +12,7 @@ from torch import nn
 
 from hybridqa.nn.parameters import Layer
 
-SCALE = 8.0  # of W over the usual draw
+SCALE = 5.0  # of W over the usual draw; docs/results.md has the trials
 HEIGHT = 0.5  # each element of v
 
 

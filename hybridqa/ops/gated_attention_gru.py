@@ -29,9 +29,9 @@ def gated_attention_gru(
     v: Tensor,
     w_gate: Tensor,
     gru: Sequence[Tensor],
-    bias: Tensor | None = None,
     reverse: bool = False,
     backend: str = "auto",
+    bias: Tensor | None = None,
 ) -> Tensor:
     """R-NET's gated attention: a GRU over the passage that attends to the question, `[B, n, S]`.
 

@@ -33,8 +33,8 @@ def self_matching(
     w_gate: Tensor,
     gru_forward: Sequence[Tensor],
     gru_backward: Sequence[Tensor],
-    bias: Tensor | None = None,
     backend: str = "auto",
+    bias: Tensor | None = None,
 ) -> Tensor:
     """R-NET's self-matching: attention of `x` over itself, a gate and a BiGRU, `[B, n, 2H]`.
 

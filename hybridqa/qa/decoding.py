@@ -28,6 +28,9 @@ def window_offsets(words: int, size: int, overlap: int) -> list[int]:
 
 def best_spans(windows: Sequence[Window], top_k: int, max_words: int) -> list[Span]:
     """The `top_k` distinct spans of at most `max_words` with the best start × end, best first."""
+    if top_k == 1:
+        spans = (_best_span(window, int(max_words)) for window in windows)
+        return [min(spans, key=lambda span: (-span.score, span.first, span.last))]
     best: dict[tuple[int, int], float] = {}
     floor = 0.0  # what a span must reach, once there are enough
     for offset, (start, end) in windows:
@@ -35,13 +38,25 @@ def best_spans(windows: Sequence[Window], top_k: int, max_words: int) -> list[Sp
         lasts = np.arange(words)[:, None] + np.arange(min(max_words, words))
         firsts, extra = np.nonzero(lasts < words)
         scores = start[firsts] * end[firsts + extra]
-        for i in [scores.argmax()] if top_k == 1 else _highest(scores, top_k, floor):
+        for i in _highest(scores, top_k, floor):
             place = offset + int(firsts[i]), offset + int(firsts[i] + extra[i])
             best[place] = max(best.get(place, 0.0), float(scores[i]))
         if len(best) > 2 * top_k:
             best = {place: best[place] for place in _ranked(best)[:top_k]}
             floor = min(best.values())
     return [Span(best[place], *place) for place in _ranked(best)[:top_k]]
+
+
+def _best_span(window: Window, max_words: int) -> Span:
+    """Few starts could beat the likeliest one, even with the likeliest end."""
+    start, end = window.probabilities.tolist()
+    first, top = start.index(max(start)), max(end)
+    floor = start[first] * max(end[first : first + max_words])
+    rivals = [i for i, chance in enumerate(start) if chance * top >= floor]
+    first = max(rivals, key=lambda i: start[i] * max(end[i : i + max_words]))
+    scores = [start[first] * chance for chance in end[first : first + max_words]]
+    first += window.offset
+    return Span(max(scores), first, first + scores.index(max(scores)))
 
 
 def _highest(scores: np.ndarray, count: int, floor: float) -> np.ndarray:

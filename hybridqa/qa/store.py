@@ -5,7 +5,7 @@ import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from hybridqa.base.folder import (
 from hybridqa.base.hub import UnavailableError
 from hybridqa.base.streams import read_bytes
 from hybridqa.qa.network.config import NetworkConfig
+from hybridqa.qa.network.model import Model
 from hybridqa.text.vocabulary import WordTable, WordVectors
 
 if TYPE_CHECKING:
@@ -33,12 +34,6 @@ VECTORS = "vectors.safetensors"
 TOKENIZER = "tokenizer.json"
 BUNDLED = Path(__file__).resolve().parent.parent / "bundled"  # the model in the package
 _ARCHITECTURE = "hybrid"
-
-
-class Model(NamedTuple):
-    config: NetworkConfig
-    weights: dict[str, np.ndarray]
-    vectors: WordVectors
 
 
 def model_folder(name: str | os.PathLike[str], beside: Path = Path()) -> Path:

@@ -3,10 +3,9 @@
 Stored models depend on the pooling: a change to it needs a new `format_version`.
 """
 
-from functools import partial
-from itertools import chain
+import math
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tokenizers
@@ -16,7 +15,6 @@ from hybridqa.base.files import parse_json
 from hybridqa.base.limits import LOOKED_UP_CHARACTERS
 from hybridqa.base.streams import read_bytes
 from hybridqa.text.vocabulary import WordVectors
-from hybridqa.text.word_cache import WordCache
 
 
 class Shift(NamedTuple):
@@ -48,11 +46,12 @@ class PieceTable(WordVectors):
         splitter.no_truncation()
         if splitter.get_vocab_size() > len(table):
             raise InputError(f"{tokenizer} has more pieces than the {len(table):,} vectors")
-        model = parse_json(tokenizer, self._definition, "a tokenizer")["model"]
-        unknown = model.get("unk_id")
+        definition = parse_json(tokenizer, self._definition, "a tokenizer")
+        unknown = (model := definition["model"]).get("unk_id")
         if model.get("unk_token"):
             unknown = splitter.token_to_id(model["unk_token"])
-        self._pieces = WordCache(partial(_split, splitter, unknown))
+        self._splitter, self._unknown = splitter, unknown
+        self._lower_case_model = splitter.model if _is_uncased_bert(definition) else None
 
     def index(self) -> bytes:
         return self._definition
@@ -61,28 +60,39 @@ class PieceTable(WordVectors):
         return self._shift.applied(self.table) if self._shift else self.table
 
     def known(self, words: list[str]) -> list[bool]:
-        return [bool(self._pieces[word]) for word in words]
+        return [bool(self._pieces(word)) for word in words]
 
     def _lookup(self, words: list[str]) -> tuple[np.ndarray, list[bool]]:
-        pieces = [self._pieces[word] for word in words]
-        found = self._rows([x[0] if x else 0 for x in pieces])
-        longer = [i for i, x in enumerate(pieces) if len(x) > 1]
-        if longer:
-            counts = np.array([len(pieces[i]) for i in longer])
-            rows = self._rows(list(chain.from_iterable(pieces[i] for i in longer)))
-            sums = np.add.reduceat(rows, counts.cumsum() - counts)
-            found[longer] = sums / np.sqrt(counts, dtype=np.float32)[:, None]
-        return found, list(map(bool, pieces))
+        pieces = list(map(self._pieces, words))
+        longer = [(i, x) for i, x in enumerate(pieces) if len(x) > 1]
+        wanted = [x[0] if x else 0 for x in pieces] + [row for _, x in longer for row in x[1:]]
+        rows = self.table.take(np.array(wanted, np.int64), axis=0).astype(np.float32, copy=False)
+        rows, later = self._shift.applied(rows) if self._shift else rows, len(words)
+        for i, own in longer:
+            total = rows[i]
+            for row in rows[later : (later := later + len(own) - 1)]:
+                total += row
+            total /= math.sqrt(len(own))
+        return rows[: len(words)], list(map(bool, pieces))
 
-    def _rows(self, pieces: list[int]) -> np.ndarray:
-        rows = self.table[np.array(pieces, np.int64)].astype(np.float32, copy=False)
-        return self._shift.applied(rows) if self._shift else rows
+    def _pieces(self, word: str) -> list[int]:
+        """None if the tokenizer lacks one of them. A space marks a word's start."""
+        if len(word) > LOOKED_UP_CHARACTERS:
+            return []
+        if self._lower_case_model and word.isascii() and word.isalnum():
+            pieces = [x.id for x in self._lower_case_model.tokenize(word.lower())]
+        else:
+            text = " " + word.encode(errors="replace").decode()
+            pieces = self._splitter.encode(text, add_special_tokens=False).ids
+        return [] if self._unknown in pieces else pieces
 
 
-def _split(splitter: tokenizers.Tokenizer, unknown: int | None, word: str) -> list[int]:
-    """No pieces if the tokenizer lacks one of them. A space marks a word's start."""
-    if len(word) > LOOKED_UP_CHARACTERS:
-        return []
-    text = " " + word.encode(errors="replace").decode()
-    pieces = splitter.encode(text, add_special_tokens=False).ids
-    return [] if unknown in pieces else pieces
+def _is_uncased_bert(definition: dict[str, Any]) -> bool:
+    """Then all that the tokenizer does to a plain word before it cuts pieces is to lower it."""
+    normalizer, splitter = (definition.get(x) or {} for x in ("normalizer", "pre_tokenizer"))
+    added = (x["content"] for x in definition.get("added_tokens") or ())
+    return (
+        (normalizer.get("type"), splitter.get("type")) == ("BertNormalizer", "BertPreTokenizer")
+        and normalizer["lowercase"]
+        and not any(x.strip().isalnum() for x in added)
+    )

@@ -19,8 +19,7 @@ _SIGN = r"[^\s\p{Z}\p{Cc}\p{Cf}]"
 _RUN = "{1,1000}+"  # a repeat keeps memory for each round until it ends, so long ones go in runs
 _WORD = regex.compile(
     rf"""
-      [A-Za-z]++(?=[.,]?[ ])                                    # a short cut for most words
-    | (?: (?:[A-Za-z]\.){{2,10}}(?!{_LETTER})                   # U.S.
+      (?: (?:[A-Za-z]\.){{2,10}}(?!{_LETTER})                   # U.S.
         | [0-9]++(?:(?:[.,][0-9]++){_RUN})++                    # 1,000.5
         | {_NOT}                                                # do|n't
         | (?<={_LETTER}|[\p{{M}}.])['’](?i:s|re|ve|ll|d|m)(?!{_LETTER})
@@ -46,11 +45,18 @@ class Tokens(NamedTuple):
 
 def tokenize(text: str) -> Tokens:
     """Every character lands in one word, except white space and invisible characters."""
-    tokens = Tokens([], [])
-    for match in _WORD.finditer(text):
-        tokens.words.append(match.group())
-        tokens.starts.append(match.start())
-    return tokens
+    words, starts, end = [], [], 0
+    for run in text.split():  # no rule looks past white space
+        if run.isalpha() and run.isascii():
+            words.append(run)
+        elif run[-1] in ".," and (letters := run[:-1]).isalpha() and letters.isascii():
+            words += letters, run[-1]
+        else:
+            words += _WORD.findall(run)
+    for word in words:  # faster than asking each match for its place
+        starts.append(start := text.find(word, end))
+        end = start + len(word)
+    return Tokens(words, starts)
 
 
 def covering_words(tokens: Tokens, start: int, end: int) -> tuple[int, int]:

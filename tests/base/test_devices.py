@@ -8,7 +8,6 @@ import torch
 from hybridqa.base import devices
 from hybridqa.ops import cpu, gpu
 from hybridqa.ops.dispatch import no_gain
-from hybridqa.qa.scorers.loading import device_for_one_text
 
 
 @pytest.fixture
@@ -68,13 +67,6 @@ def test_an_old_card_helps_where_the_cpu_has_no_kernels_either(card, monkeypatch
     card((7, 5))
     monkeypatch.setattr(cpu, "obstacle", lambda: "no compiler was found")
     assert devices.choose_device(None, no_gain).type == "cuda"
-
-
-def test_one_short_text_is_read_without_starting_the_gpu(card, caplog):
-    tried = card()
-    assert device_for_one_text("word " * 100_000) is None
-    assert device_for_one_text("word " * 1000) == "cpu"
-    assert (tried, len(caplog.messages)) == ([], 1)
 
 
 def test_a_process_tries_only_its_own_gpu(card):

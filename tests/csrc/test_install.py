@@ -41,10 +41,12 @@ def assert_works(python, home):
     """An op runs, from outside any checkout, on the copy that lives under `home`."""
     program = f"""{CHECK_AN_OP}
 import importlib.util
+from hybridqa import _engine
 print(cpu.library_path(), importlib.util.find_spec("hybridqa_kernels").origin, sep="\\n")
+print(_engine.__file__)
 """
     output = run(python, "-c", program, cwd=python.parent, PYTHONPATH=None)
-    for line in output.splitlines()[-2:]:
+    for line in output.splitlines()[-3:]:
         assert Path(line).resolve().is_relative_to(home.resolve())
     assert "train" in run(python.parent / "hybridqa", "--help", cwd=python.parent, PYTHONPATH=None)
 
@@ -77,9 +79,8 @@ def test_from_an_sdist_through_a_wheel_despite_a_broken_nvcc(sources, python, tm
         about = archive.read(next(x for x in names if x.endswith("/METADATA"))).decode()
     data = "py.typed", "_cpu_kernels.pyi", "bundled/config.json", "bundled/model.safetensors"
     assert {f"hybridqa/{name}" for name in data} <= set(names)
-    assert [Path(name).name.split(".")[0] for name in names if name.endswith(".so")] == [
-        "_cpu_kernels"
-    ]
+    modules = {Path(name).name.split(".")[0] for name in names if name.endswith(".so")}
+    assert modules == {"_cpu_kernels", "_engine"}
     tops = {name.split("/")[0] for name in names if ".dist-info" not in name}
     (triton,) = [x for x in about.splitlines() if x.startswith("Requires-Dist: triton")]
     assert 'extra == "triton"' in triton

@@ -62,20 +62,20 @@ def additive_attention(query, key, value, v):
 
 
 def gated_attention_gru(
-    passage, question, w_passage, w_question, w_state, v, w_gate, gru, reverse=False
+    passage, question, w_passage, w_question, w_state, v, w_gate, gru, reverse=False, bias=0
 ):
     order = slice(None, None, -1 if reverse else 1)
     state, states = zero_state(gru), []
     for p in list(passage)[order]:
-        c = attend(w_passage @ p + w_state @ state, question @ w_question.T, question, v)
+        c = attend(w_passage @ p + w_state @ state + bias, question @ w_question.T, question, v)
         x = torch.cat([p, c])
         state = gru_step(state, torch.sigmoid(w_gate @ x) * x, gru)
         states.append(state)
     return states[order]
 
 
-def self_matching(x, w_query, w_key, v, w_gate, gru_forward, gru_backward):
-    joined = [torch.cat([word, attend(w_query @ word, x @ w_key.T, x, v)]) for word in x]
+def self_matching(x, w_query, w_key, v, w_gate, gru_forward, gru_backward, bias=0):
+    joined = [torch.cat([word, attend(w_query @ word + bias, x @ w_key.T, x, v)]) for word in x]
     return bigru([torch.sigmoid(w_gate @ j) * j for j in joined], gru_forward, gru_backward)
 
 

@@ -39,3 +39,15 @@ def test_only_argmax_can_end_before_it_starts():
     windows = [Window(0, np.array([[0.1, 0.2, 0.7], [0.6, 0.1, 0.3]]))]
     assert argmax_span(windows) == (0.7 * 0.6, 2, 0)
     assert best_spans(windows, 1, 16) == [(0.7 * 0.3, 2, 2)]
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(
+        st.lists(st.sampled_from([0, 0.25, 0.5]), min_size=6, max_size=6), min_size=4, max_size=4
+    ),
+    st.integers(1, 7),
+)
+def test_the_one_best_span_leads_the_top_k_even_among_ties(rows, max_words):
+    windows = [Window(0, np.array(rows[:2])), Window(3, np.array(rows[2:]))]
+    assert best_spans(windows, 1, max_words) == best_spans(windows, 2, max_words)[:1]

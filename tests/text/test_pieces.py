@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
@@ -13,7 +14,7 @@ from tests.helpers import DATA, contents, set_hub_offline
 
 tokenizers = pytest.importorskip("tokenizers")
 constants = pytest.importorskip("huggingface_hub.constants")
-pieces = pytest.importorskip("hybridqa.text.pieces")
+pinned = pytest.importorskip("hybridqa.text.pinned")
 bundle = pytest.importorskip("tools.bundle").bundle
 
 PIECES = ["[UNK]", "cat", "##s", "dog"]
@@ -37,12 +38,12 @@ def source(tmp_path):
 def test_a_word_is_pooled_from_its_centred_pieces(source):
     vectors = read_vectors(f"hf:{source}")
     words = ["Cat", "cats", "bird", "fish", "bird", "\ud83d"]
-    cat, cats, bird, fish, again, _ = vectors.table_for(words)
+    cat, cats, bird, fish, again, _ = torch.from_numpy(vectors.table_for(words))
     scale = 5.5 / ((2 + 2 + 8**0.5) / 4)
     torch.testing.assert_close(cat, torch.tensor([2.0, 0]) * scale)
     torch.testing.assert_close(cats, torch.tensor([2.0, 2]) * scale / 2**0.5)
     assert vectors.known(words) == [True, True, False, False, False, False]
-    assert (torch.equal(bird, again), torch.equal(bird, fish)) == (True, False)
+    assert (np.array_equal(bird, again), np.array_equal(bird, fish)) == (True, False)
 
 
 def test_the_table_is_found_among_shards(source):
@@ -50,7 +51,7 @@ def test_the_table_is_found_among_shards(source):
     (source / "model.safetensors").rename(source / "second")
     index = {"weight_map": {"layer.weight": "first", KEY: "second"}}
     (source / "model.safetensors.index.json").write_text(json.dumps(index))
-    assert torch.equal(read_vectors(f"hf:{source}").table, whole)
+    assert np.array_equal(read_vectors(f"hf:{source}").table, whole)
 
 
 def test_a_trained_model_needs_its_source_no_more(source, tmp_path, monkeypatch):
@@ -62,7 +63,9 @@ def test_a_trained_model_needs_its_source_no_more(source, tmp_path, monkeypatch)
     expected = read_vectors(f"hf:{source}").table_for(["dogs", "bird"])
     shutil.rmtree(source)
     reader = Reader.load(run)
-    assert torch.equal(reader._pipeline.scorer.vectors.table_for(["dogs", "bird"]), expected)
+    assert np.array_equal(
+        reader._pipeline.scorer.model().vectors.table_for(["dogs", "bird"]), expected
+    )
     assert reader("Who?", "cats")["answer"] == "cats"
     (run / "tokenizer.json").write_text("{}")
     with pytest.raises(InputError, match=r"tokenizer\.json is damaged"):
@@ -78,12 +81,47 @@ def bundled(source, tmp_path):
 
 def test_a_bundled_run_holds_no_vectors_and_answers_as_before(bundled, tmp_path):
     assert sorted(contents(bundled)) == ["config.json", "model.safetensors"]
-    found, before = (Reader.load(x)("dog?", "a dog cats") for x in (bundled, tmp_path / "run"))
+    both = (Reader.load(x, "cpu", "reference") for x in (bundled, tmp_path / "run"))
+    found, before = (reader("dog?", "a dog cats") for reader in both)
     assert found == before
+
+
+def test_mapped_vectors_are_the_exact_ones_to_a_rounding(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    pin, words = pinned.pin_of(str(source)), ["Cat", "catss", "bird", "dogs"]
+    wanted = pinned.read_pinned(pin).table_for(words)
+    np.testing.assert_allclose(pinned.map_pinned(pin).table_for(words), wanted, atol=1e-6)
+    (entry,) = tmp_path.glob("cache/hybridqa/pins/*")
+    entry.write_text("[")
+    np.testing.assert_allclose(pinned.map_pinned(pin).table_for(words), wanted, atol=1e-6)
+    monkeypatch.delattr(pinned, "_checksum")  # a file that has not changed is not read again
+    np.testing.assert_allclose(pinned.map_pinned(pin).table_for(words), wanted, atol=1e-6)
+
+
+def test_an_export_needs_no_source_and_no_cache(bundled, source, tmp_path):
+    (reader := Reader.load(bundled)).save(tmp_path / "export", int8=True)
+    wanted = reader("dog?", "a dog cats")
+    shutil.rmtree(source)
+    assert Reader.load(tmp_path / "export")("dog?", "a dog cats") == wanted
+
+
+@pytest.mark.parametrize("change", ["none", "cased", "added"])
+def test_plain_words_get_the_pieces_that_the_whole_tokenizer_gives(source, change):
+    tokenizer = tokenizers.Tokenizer.from_file(str(source / "tokenizer.json"))
+    tokenizer.no_padding()
+    if change == "cased":
+        tokenizer.normalizer = tokenizers.normalizers.BertNormalizer(lowercase=False)
+    elif change == "added":
+        tokenizer.add_tokens(["dog"])
+    tokenizer.save(str(source / "tokenizer.json"))
+    words = ["cat", "Cat", "CATS", "catdog", "dogs", "7", "cat" + "s" * 100]
+    wanted = [0 not in tokenizer.encode(word).ids for word in words]
+    assert read_vectors(f"hf:{source}").known(words) == wanted
 
 
 @pytest.mark.parametrize("changed", ["tokenizer.json", "model.safetensors"])
 def test_other_vectors_than_a_models_own_are_refused(bundled, source, tmp_path, changed):
+    Reader.load(bundled)  # which remembers that they were whole
     if changed == "tokenizer.json":
         (source / changed).write_text((source / changed).read_text().replace("dog", "hog"))
     else:
@@ -120,14 +158,14 @@ def test_a_model_that_cannot_be_had_is_named(monkeypatch, name):
 
 
 def test_a_cache_that_a_mirror_filled_serves_offline(source, tmp_path, monkeypatch):
-    pin = pieces.pin_of(str(source))._replace(name="some/model", revision="a" * 40)
+    pin = pinned.pin_of(str(source))._replace(name="some/model", revision="a" * 40)
     cached = tmp_path / "cache" / "models--some--model"
     shutil.copytree(source, cached / "snapshots" / ("b" * 40))
     (cached / "refs").mkdir()
     (cached / "refs" / "main").write_text("b" * 40)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     set_hub_offline(monkeypatch, True)
-    assert torch.equal(pieces.read_pinned(pin).table, read_vectors(f"hf:{source}").table)
+    assert np.array_equal(pinned.read_pinned(pin).table, read_vectors(f"hf:{source}").table)
 
 
 @pytest.mark.slow
@@ -137,7 +175,7 @@ def test_a_real_model_knows_every_word_and_places_like_words_together():
     except InputError as error:
         pytest.skip(str(error))
     words = ["king", "Queen", "carburettor", "Überraschungen", "2014"]
-    king, queen, other, *_ = vectors.table_for(words)
+    king, queen, other, *_ = torch.from_numpy(vectors.table_for(words))
     assert (vectors.size, all(vectors.known(words))) == (384, True)
     assert torch.cosine_similarity(king, queen, 0) > torch.cosine_similarity(king, other, 0) + 0.3
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hybridqa.text.tokenizer import covering_words, has_words, lookup_form, tokenize
+from hybridqa.text.tokenizer import _WORD, covering_words, has_words, lookup_form, tokenize
 
 TEXT = st.text(st.characters() | st.sampled_from("nt's.,1 \u0301\u200b\u00ad\ud83d北"), max_size=60)
 
@@ -50,3 +50,9 @@ def test_an_answer_is_covered_by_exactly_the_words_it_touches(before, answer, af
     tokens, start, end = tokenize(before + answer + after), len(before), len(before + answer)
     touched = [i for i, s in enumerate(tokens.starts) if s < end and tokens.end(i) > start]
     assert covering_words(tokens, start, end) == (touched[0], touched[-1])
+
+
+@given(st.text("aUS.,n't’s1 \n\x1c\xa0\u0301\u00ad\u200b中é-"))
+def test_the_short_cuts_give_what_the_pattern_alone_does(text):
+    matches = list(_WORD.finditer(text))
+    assert tokenize(text) == ([x.group() for x in matches], [x.start() for x in matches])

@@ -2,8 +2,8 @@ import gzip
 import io
 import zipfile
 
+import numpy as np
 import pytest
-import torch
 
 from hybridqa.base.errors import InputError
 from hybridqa.text.vectors import read_vectors
@@ -75,10 +75,10 @@ def test_lookup_ignores_case_and_falls_back_to_plain_spelling(tmp_path):
 def test_an_unknown_word_gets_a_vector_from_its_spelling_alone(tmp_path):
     vectors = read_vectors(write(tmp_path, b"a" + b" 2 -2" * 200))
     first, second, again, _ = vectors.table_for(["Zork", "zorq", "zork", "\ud83d"])
-    assert torch.equal(first, again)
-    assert torch.equal(first, vectors.table_for(["a", "ZORK"])[1])
+    assert np.array_equal(first, again)
+    assert np.array_equal(first, vectors.table_for(["a", "ZORK"])[1])
     assert first.std().item() == pytest.approx(2, rel=0.1)
-    assert torch.cosine_similarity(first, second, dim=0).abs() < 0.2
+    assert abs(first @ second) < 0.2 * np.linalg.norm(first) * np.linalg.norm(second)
 
 
 @pytest.mark.parametrize("space", [b"  ", b" ", b"\t ", "\u00a0 ".encode()])

@@ -18,39 +18,39 @@ def test_the_published_table_is_that_of_the_records(tmp_path):
     assert page.read_bytes() == (DOCS / "results.md").read_bytes()
 
 
-def test_runs_are_recorded_timed_and_ranked(tmp_path, capsys, monkeypatch):
+def test_runs_are_recorded_and_ranked(tmp_path, capsys, monkeypatch):
     (tmp_path / "docs").mkdir()
     page = tmp_path / "docs/results.md"
     page.write_text(f"above\n{results_table.BEGIN}stale\n{results_table.END}below\n")
     flags = *DATA_FLAGS, "--runs", str(tmp_path), "--epochs", "1"
-    results.main(["run", "baseline", "pointer", *flags], tmp_path)
-    results.main(["time", *flags], tmp_path)
-    assert "Training and scoring pointer (2 of 2)" in capsys.readouterr().err
+    monkeypatch.setattr(results, "MEMBERS", 2)
+    results.main(["run", "baseline", "ensemble", *flags], tmp_path)
+    assert "Training and scoring ensemble (2 of 2)" in capsys.readouterr().err
     with monkeypatch.context() as patch:
-        patch.setattr(results, "ROWS", {"pointer": None})
+        patch.setattr(results, "ROWS", {"baseline": None})
         results.main(["run", *flags], tmp_path)
     assert "Every row has a record" in capsys.readouterr().err
-    records = json.loads((tmp_path / "docs/results.json").read_text())
-    dev, reader = read_questions(DATA["dev"]), Reader.load(tmp_path / "pointer")
-    for rule in ("span", "argmax"):
-        answers = {
-            e.id: reader(e.question, e.context, decoding=rule)["answer"] for e in dev.examples
-        }
-        expected = metrics.score(dev.gold_answers(), answers).f1
-        assert records["runs"]["pointer"][rule]["f1"] == round(expected, 4)
-    assert logged(tmp_path / "pointer", "f1") == {}  # the dev set chose nothing
-    text = page.read_text()
-    assert (text[:5], "stale" in text, text.count(" ms |"), text[-6:]) == (
-        "above",
-        False,
-        2,
-        "below\n",
+    records, dev = (
+        json.loads((tmp_path / "docs/results.json").read_text()),
+        read_questions(DATA["dev"]),
     )
+    folders, ensemble = [tmp_path / "small-0", tmp_path / "small-1"], records["ensemble"]
+    for models, record in ((folders, ensemble), (folders[1], ensemble["members"][1])):
+        reader = Reader.load(models)
+        for rule in ("span", "argmax"):
+            found = {
+                e.id: reader(e.question, e.context, decoding=rule)["answer"] for e in dev.examples
+            }
+            assert record[rule]["f1"] == round(metrics.score(dev.gold_answers(), found).f1, 4)
+    assert logged(folders[0], "f1") == {}  # the dev set chose nothing
+    text = page.read_text()
+    assert (text[:5], text.count("results run"), text[-6:]) == ("above", 2, "below\n")
+    assert ("stale" in text, "standard deviation" in text) == (False, True)
 
     for f1, differs in ((101, True), (-1, False)):
-        records["runs"]["baseline"]["argmax"]["first_answer_f1"] = f1
+        records["baseline"]["argmax"]["first_answer_f1"] = f1
         results_table.publish(page, records)
-        assert ("`baseline` beats `pointer`" in page.read_text()) == differs
+        assert ("`baseline` beats `ensemble`" in page.read_text()) == differs
 
 
 def test_a_whole_article_keeps_each_answer_in_its_own_paragraph(tmp_path):

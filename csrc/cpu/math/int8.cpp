@@ -8,7 +8,6 @@ namespace hybridqa::HYBRIDQA_VARIANT {
 namespace {
 
 typedef std::int32_t Ints __attribute__((vector_size(kVectorBytes)));
-typedef std::uint8_t Bytes __attribute__((vector_size(kLanes)));
 
 constexpr int kZeroPoint = 128;
 constexpr Real kRounder = 3 << 22;  // adding it leaves the nearest integer in the low bits
@@ -34,13 +33,28 @@ HYBRIDQA_INLINE Vec largest_magnitude(const Real* row, Index width) {
   return reinterpret_cast<Vec>(spread_largest<kLanes / 2>(top, EachLane{}));
 }
 
+// GCC would take a vector's conversion to bytes apart lane by lane.
+HYBRIDQA_INLINE void store_low_bytes(char* to, Vec x) {
+#if defined(__AVX512F__)
+  const __m128i bytes = _mm512_maskz_cvtepi32_epi8(-1, __m512i(x));
+#elif defined(__AVX2__)
+  const __m256i halves = _mm256_shuffle_epi8(__m256i(x), _mm256_set1_epi32(0x0c080400));
+  const __m128i bytes =
+      _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+#else
+  unsigned char bytes[kLanes];
+#pragma GCC unroll 4
+  for (int i = 0; i < kLanes; ++i) bytes[i] = Bits(x)[i];
+#endif
+  std::memcpy(to, &bytes, kLanes);
+}
+
 // Writes the row's cells and then its scale. `to` has room for a vector's bytes more.
 HYBRIDQA_INLINE void quantise(const Real* row, Index width, Real* to) {
   const Vec top = largest_magnitude(row, width), factor = 127 * reciprocal(top);
   each_vector(width, [&](Index i, auto lanes) {
     const Vec rounded = load(row + i, lanes) * factor + (kRounder + kZeroPoint);
-    const Bytes bytes = __builtin_convertvector(reinterpret_cast<Bits>(rounded), Bytes);
-    std::memcpy(reinterpret_cast<char*>(to) + i, &bytes, sizeof bytes);
+    store_low_bytes(reinterpret_cast<char*>(to) + i, rounded);
   });
   to[ceil_div(width, 4)] = top[0] * (1.0f / 127);
 }

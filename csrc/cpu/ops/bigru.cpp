@@ -78,7 +78,7 @@ void bigru_forward(const BiGru& op, bool save, int threads) {
           for (Index slot = 0; slot < rows; ++slot) {
             const Word word = chunk.words[first + slot];
             const Index way = walk.reverse ? -1 : 1;
-            expect(op.x[word] + way * chunk.steps * op.x.word_stride, op.x.width);
+            if (rows > 1) expect(op.x[word] + way * chunk.steps * op.x.word_stride, op.x.width);
             expect(out[word] + way * out.word_stride, units);
             gru_step(units, from_input[first + slot], from_state[slot], state[slot], out[word],
                      save ? saved[word] : nullptr);

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hybridqa.qa.engine.plan import Plan, Side, Value, Weights
+from hybridqa.qa.engine.plan import Operands, Plan, Side, Value, Weights
 from hybridqa.qa.network.config import MAX_PASSAGE_WORDS
 
 _Named = dict[str, np.ndarray]
@@ -23,7 +23,7 @@ class Layers:
 
     def sum(self, x: Value, other: Value | np.ndarray, **norm: np.ndarray) -> Value:
         out = Value(x.side, x.width)
-        inputs = {"x": x, "lengths": x.side, "other": other}
+        inputs: Operands = {"x": x, "lengths": x.side, "other": other}
         self._plan.step("blend", {**inputs, **norm}, {"out": out}, packed=())
         return out
 
@@ -39,7 +39,7 @@ class Layers:
         own = {key: self._weight(f"{name}.{key}", narrow, x) for key, x in widths.items()}
         own |= self._gru(f"{name}.gru", p.width + q.width, size)
         packed = [x for x in own.values() if x.ndim == 2] + np.hsplit(shared["w_gate"], [p.width])
-        inputs = {**_both_texts(p, q), **own, **shared}
+        inputs: Operands = {**_both_texts(p, q), **own, **shared}
         self._plan.step("gated_attention_gru", inputs, {"out": out}, flags, packed)
         return out
 
@@ -48,7 +48,7 @@ class Layers:
         own = {key: self._weight(f"{name}.{key}", narrow, x.width) for key in ("w_query", "w_key")}
         own |= self._both_grus(name, 2 * x.width, x.width // 2)
         unused = dict.fromkeys(["projected", "context", "gate", "gated", "gates"])
-        inputs = {"x": x, "lengths": x.side, **own, **shared}
+        inputs: Operands = {"x": x, "lengths": x.side, **own, **shared}
         self._plan.step("self_matching", inputs, {"out": out, **unused})
         return out
 
@@ -94,9 +94,14 @@ class Layers:
 
     def pointer(self, name: str, x: Value, q: Value, v: np.ndarray) -> None:
         pool_keys = self._product(q, self._weight(f"{name}.w_pool", len(v), q.width), exact=True)
-        inputs = {
-            **{"x": x, "lengths": x.side, "question": q, "question_lengths": q.side},
-            **{"pool_keys": pool_keys, "v": v, "r": self._weight(f"{name}.r", len(v))},
+        inputs: Operands = {
+            "x": x,
+            "lengths": x.side,
+            "question": q,
+            "question_lengths": q.side,
+            "pool_keys": pool_keys,
+            "v": v,
+            "r": self._weight(f"{name}.r", len(v)),
             "w_passage": self._weight(f"{name}.w_passage", len(v), x.width),
             "w_state": self._weight(f"{name}.w_state", len(v), q.width),
             **self._gru(f"{name}.gru", x.width, q.width),
@@ -116,14 +121,14 @@ class Layers:
         exact: bool = False,
     ) -> Value:
         out = Value(x.side, len(weight))
-        inputs = {"x": x, "lengths": x.side, "weight": weight}
-        inputs |= {} if bias is None else {"bias": bias}
+        inputs: Operands = {"x": x, "lengths": x.side, "weight": weight}
+        inputs = inputs if bias is None else {**inputs, "bias": bias}
         self._plan.step("linear", inputs, {"out": out}, flags, exact=exact)
         return out
 
     def _attend(self, x: Value, key: Value, value: Value) -> Value:
         out = Value(x.side, value.width)
-        inputs = {"x": x, "lengths": x.side, "key": key, "value": value, "key_lengths": key.side}
+        inputs: Operands = {"x": x, "lengths": x.side, "key": key, "value": value, "key_lengths": key.side}
         self._plan.step("dot_attention", inputs, {"out": out})
         return out
 

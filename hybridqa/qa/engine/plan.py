@@ -32,6 +32,15 @@ class Value:
     within: "Value | None" = None
     column: int = 0
 
+    @property
+    def home(self) -> "Value":
+        return self.within.home if self.within else self
+
+    @property
+    def offset(self) -> int:
+        """In its home."""
+        return self.within.offset + self.column if self.within else 0
+
     def columns(self, first: int, count: int) -> "Value":
         return Value(self.side, count, self, first)
 
@@ -116,24 +125,36 @@ class Plan:
         return whole
 
     def program(self) -> Any:
-        """Its logits are the last buffer that a step names."""
-        buffers: dict[Value, int] = {}
-
-        def placed(x: Any) -> Any:
-            if not isinstance(x, Value):
-                return x
-            home, column = x, 0
-            while home.within:
-                home, column = home.within, column + home.column
-            return buffers.setdefault(home, len(buffers)), column, x.width
+        """Its logits are the last buffer."""
+        places, buffers = self._buffers()
 
         def resolved(operands: Operands) -> dict[str, Any]:
-            return {name: placed(x) for name, x in operands.items()}
+            return {
+                name: (places[x.home], x.offset, x.width) if isinstance(x, Value) else x
+                for name, x in operands.items()
+            }
 
-        steps = [(x, resolved(x.inputs), resolved(x.results)) for x in self._steps]
         program = native().Program(self._set, [(x.side, x.width) for x in buffers])
-        for step, inputs, results in steps:
+        for step in self._steps:
             for weight in step.packed:
                 program.prepare(weight, step.bits)
-            program.add_step(step.kind, inputs, results, step.flags)
+            program.add_step(step.kind, resolved(step.inputs), resolved(step.results), step.flags)
         return program
+
+    def _buffers(self) -> tuple[dict[Value, int], list[Value]]:
+        """A value takes over the buffer of one that is no longer needed, which is in the cache."""
+        spans: dict[Value, tuple[int, int]] = {}
+        for number, step in enumerate(self._steps):
+            for x in (*step.inputs.values(), *step.results.values()):
+                if isinstance(x, Value):
+                    spans[x.home] = spans.get(x.home, (number,))[0], number
+        places, buffers, busy_until = {}, list[Value](), dict[int, int]()
+        for x, (first, last) in spans.items():
+            free = (i for i, y in enumerate(buffers) if busy_until[i] < first and y.side == x.side)
+            fitting = [
+                i for i in free if buffers[i].width >= x.width and first < len(self._steps) - 1
+            ]
+            places[x] = min(fitting, key=lambda i: buffers[i].width, default=len(buffers))
+            buffers += [] if fitting else [x]
+            busy_until[places[x]] = last
+        return places, buffers

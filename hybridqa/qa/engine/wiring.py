@@ -19,7 +19,7 @@ def table_width(config: NetworkConfig) -> int:
 
 
 def compiled(config: NetworkConfig, weights: Weights, int8: bool) -> Programs:
-    words, network, project = Plan(int8=False), Plan(int8), {}
+    words, network, project = Plan(int8), Plan(int8), {}
     if config.project_vectors:
         project["weight"] = weights("words.project.weight", table_width(config), config.vector_size)
     words.step("describe_words", project, {})

@@ -2,16 +2,16 @@
 
 import mmap
 import os
+import sys
 import threading
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from hybridqa.base.errors import InputError
 from hybridqa.qa.engine.wiring import table_width
 from hybridqa.qa.network.config import FLAGS, NetworkConfig
-from hybridqa.text.lexicon import Lexicon
-from hybridqa.text.spellings import spelling_table
+from hybridqa.text.spellings import spelling_cells
 from hybridqa.text.vocabulary import WordVectors
 
 _BYTES = 64 << 20  # of the tables, which start afresh when they are full
@@ -24,16 +24,28 @@ os.register_at_fork(
 )
 
 
+def _aligned(rows: int, width: int, dtype: type) -> np.ndarray:
+    """Mapped, so that it starts on a page, and takes memory only as it fills."""
+    memory = mmap.mmap(-1, max(1, rows * width * np.dtype(dtype).itemsize), mmap.MAP_PRIVATE)
+    if sys.platform == "linux":
+        with suppress(OSError):  # only advice, which saves a page fault for every other new word
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.ndarray((rows, width), dtype, memory)
+
+
 class _Tables:
     """Rows are only ever added, so a run may read them while another thread adds more."""
 
     def __init__(self, widths: dict[str, int], capacity: int) -> None:
         self.rows: dict[str, int] = {}
-        self.numbers, self.characters, self.capacity = Lexicon(), 0, capacity
+        self.characters, self.capacity = 0, capacity
         self.arrays = {
             name: _aligned(capacity, width, np.int64 if name == "spellings" else np.float32)
             for name, width in widths.items()
         }
+
+
+_NO_TABLES = _Tables({}, -1)
 
 
 class KnownWords:
@@ -43,34 +55,29 @@ class KnownWords:
         self._widths |= {"directions": config.vector_size} if config.align_words else {}
         self._widths |= {"spellings": FLAGS} if config.word_flags else {}
         self._capacity = _BYTES // (4 * sum(self._widths.values()))
-        self._tables = _Tables(self._widths, 0)
+        self._tables = _NO_TABLES
 
     def find(self, words: list[str]) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Tables, and the row of each of these distinct words in them."""
         with _lock:
-            tables, rows = self._tables, self._tables.rows
-            new = [word for word in words if word not in rows]
-            if len(rows) + len(new) > tables.capacity or tables.characters > _CHARACTERS:
-                tables, new = _Tables(self._widths, max(self._capacity, len(words))), words
-            if new:
-                self._add(tables, new)
+            tables = self._tables
+            full = len(tables.rows) + len(words) > tables.capacity
+            if full or tables.characters > _CHARACTERS:
+                tables = _Tables(self._widths, max(self._capacity, len(words)))
+            self._tables = _NO_TABLES  # until they are whole again
+            first, place = len(rows := tables.rows), tables.rows.setdefault
+            found = [place(word, len(rows)) for word in words]
+            if len(rows) > first:
+                self._add(
+                    tables, first, [x for x, row in zip(words, found, strict=True) if row >= first]
+                )
             if tables.capacity <= self._capacity:
                 self._tables = tables
-        return tables.arrays, np.fromiter(map(tables.rows.__getitem__, words), np.int64, len(words))
+        return tables.arrays, np.array(found, np.int64)
 
-    def _add(self, tables: _Tables, words: list[str]) -> None:
-        vectors, first = self._vectors.table_for(words), len(tables.rows)
-        if not np.isfinite(vectors).all():
-            raise InputError("the model's word vectors are not finite: it is damaged")
+    def _add(self, tables: _Tables, first: int, words: list[str]) -> None:
         rows = {name: x[first : first + len(words)] for name, x in tables.arrays.items()}
-        if "spellings" in rows:
-            rows["spellings"][:] = spelling_table(words, tables.numbers)
-        self._program.run({"vectors": vectors, **rows}, _NO_ROWS, (), ())
-        tables.rows.update(zip(words, range(first, first + len(words)), strict=True))
+        if "spellings" in rows:  # they are only compared, and a hash has 64 bits
+            rows["spellings"].ravel()[:] = spelling_cells(words, hash)
+        self._program.run({"vectors": self._vectors.table_for(words), **rows}, _NO_ROWS, (), ())
         tables.characters += sum(map(len, words))
-
-
-def _aligned(rows: int, width: int, dtype: type) -> np.ndarray:
-    """Mapped, so that it starts on a page, and takes memory only as it fills."""
-    memory = mmap.mmap(-1, max(1, rows * width * np.dtype(dtype).itemsize), mmap.MAP_PRIVATE)
-    return np.ndarray((rows, width), dtype, memory)

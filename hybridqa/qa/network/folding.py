@@ -79,7 +79,7 @@ def _checked(
     parts: Sequence[Tensor], weight: Tensor, lengths: Tensor
 ) -> tuple[Tensor, Tensor | None, Tensor]:
     check, (first, *rest) = Arguments("the input", parts[0]), parts
-    (second,) = rest or [None]
+    (second,) = rest if rest else (None,)
     width = sum(check.tensor("the input", x, "B", "n", x.shape[-1]).shape[2] for x in parts)
     check.tensor("the weight", weight, "O", width)
     return first, second, check.lengths("passage_lengths", lengths, first)

@@ -93,7 +93,7 @@ class HybridNetwork(Module):
         if self.config.two_way_attention == "bidaf":
             return nn.BiDAFAttention(backend=self.backend), 4 * size
         if self.config.two_way_attention == "coattention":
-            return variants.Coattention(size, self.config.similarity_start), size
+            return variants.Coattention(size), size
         return None, 0
 
     def _self_attention(self, size: int, v: Parameter, w_gate: Parameter | None) -> Module | None:

@@ -79,11 +79,9 @@ class MultiHeadSelfMatching(Module):
 class Coattention(Module):
     """Two levels of attention between passage and question, read by a BiLSTM: `[B, n, size]`."""
 
-    def __init__(self, size: int, similarity_start: bool = False) -> None:
+    def __init__(self, size: int) -> None:
         super().__init__()
         self.project = Linear(size, size)
-        if similarity_start:  # under a random map, p · q' would not tell which words are alike
-            torch.nn.init.eye_(self.project.weight)
         self.sentinels = weight(2, size)
         self.lstm_forward = LSTM(2 * size, size // 2, batch_first=True)
         self.lstm_backward = LSTM(2 * size, size // 2, batch_first=True)

@@ -13,8 +13,8 @@ from hybridqa.base.errors import InputError
 from hybridqa.qa.engine.plan import Weights
 from hybridqa.qa.engine.wiring import compiled
 from hybridqa.qa.engine.words import KnownWords
+from hybridqa.qa.network.model import Model
 from hybridqa.qa.scorers.scorer import NOT_FINITE, Scoring, Texts, batches_by_length
-from hybridqa.qa.store import Model
 
 _BATCH_WORDS = 1200  # enough rows to share a step's weights, and few enough to stay in the cache
 
@@ -43,7 +43,8 @@ class EngineScorer:
         check_stop: Callable[[], None],
     ) -> list[np.ndarray]:
         def read(group: list[int]) -> list[np.ndarray]:
-            passages, questions = ([x[i] for i in group] for x in (texts.passages, texts.questions))
+            passages = [texts.passages[i] for i in group]
+            questions = [texts.questions[i] for i in group]
             if (logits := self._program.run(tables, rows, passages, questions)) is None:
                 raise InputError(NOT_FINITE)
             return logits

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hybridqa.base.errors import InputError
+from hybridqa.qa.network.model import Model
 from hybridqa.qa.scorers.scorer import Scorer, Scoring, Texts, joint_softmax
-from hybridqa.qa.store import Model
 
 
 class Ensemble:

@@ -10,6 +10,7 @@ from hybridqa.base.folder import WEIGHTS, read_arrays
 from hybridqa.base.instruction_sets import exemption
 from hybridqa.qa import store
 from hybridqa.qa.engine import plan
+from hybridqa.qa.network.model import Model
 from hybridqa.qa.scorers.engine import EngineScorer
 from hybridqa.qa.scorers.ensemble import Ensemble
 from hybridqa.qa.scorers.scorer import Scorer
@@ -51,5 +52,5 @@ def _on_the_engine(folder: Path) -> Scorer | None:
     config = store.read_config(folder)
     if (weights := read_arrays(folder / WEIGHTS)) is None:
         return None
-    model = store.Model(config, weights, store.load_vectors(folder, exact=False))
+    model = Model(config, weights, store.load_vectors(folder, exact=False))
     return EngineScorer(model, folder / WEIGHTS, store.wants_int8(folder))

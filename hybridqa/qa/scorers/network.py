@@ -13,9 +13,9 @@ from hybridqa.base.transfers import Download, upload
 from hybridqa.ops import dispatch
 from hybridqa.qa.network.batch import Batch, collate
 from hybridqa.qa.network.hybrid import HybridNetwork
+from hybridqa.qa.network.model import Model
 from hybridqa.qa.network.placement import Use, place
 from hybridqa.qa.scorers.scorer import NOT_FINITE, Scoring, Texts, batches_by_length
-from hybridqa.qa.store import Model
 from hybridqa.qa.stored_network import load_model
 from hybridqa.text.spellings import spelling_table
 from hybridqa.text.vocabulary import WordVectors

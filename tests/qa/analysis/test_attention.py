@@ -12,7 +12,7 @@ QUESTION, FACT, FILLER = "When was Finn born?", "Finn was born in 1982. ", "Hugo
 
 
 def test_the_gated_map_is_the_attention_that_made_each_state():
-    reader, seen = Pipeline(load_scorer(MODEL, "cpu")), {}
+    reader, seen = Pipeline(load_scorer(MODEL, "cpu", engine=False)), {}
     layer = reader.scorer.network.gated
     layer.register_forward_hook(lambda _, inputs, out: seen.update(inputs=inputs, out=out))
     weights = torch.from_numpy(explain(reader, QUESTION, FILLER + FACT).maps[0].weights)
@@ -25,7 +25,7 @@ def test_the_gated_map_is_the_attention_that_made_each_state():
 @pytest.mark.parametrize("before", [0, 3, 80, 400])
 def test_the_words_shown_hold_the_answer_and_its_score(before):
     context = FILLER * before + FACT + FILLER * before
-    found = explain(Pipeline(load_scorer(MODEL)), QUESTION, context)
+    found = explain(Pipeline(load_scorer(MODEL, engine=False)), QUESTION, context)
     (word,) = found.answer_words
     assert (found.passage[word], found.first_word + word) == ("1982", 5 * before + 4)
     assert found.probabilities[:, word].prod() == pytest.approx(found.answer["score"])
@@ -41,7 +41,9 @@ def test_the_words_shown_hold_the_answer_and_its_score(before):
 def test_every_variant_has_a_map_for_each_of_its_attentions(name, tmp_path):
     config = PRESETS[name]
     kinds = config.question_attention, config.self_attention, config.two_way_attention
-    maps = explain(Pipeline(load_scorer(variant_folder(tmp_path, name))), QUESTION, FACT).maps
+    maps = explain(
+        Pipeline(load_scorer(variant_folder(tmp_path, name), engine=False)), QUESTION, FACT
+    ).maps
     assert len(maps) == 3 - kinds.count("none")
     for x in maps:
         assert x.weights.shape == (6, 6 if x.over_passage else 5)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -17,7 +18,9 @@ from hybridqa.qa.scorers.network import NetworkScorer
 from hybridqa.qa.scorers.scorer import Texts
 from hybridqa.text.vocabulary import WordTable
 
-WORDS = [f"{stem}{end}" for stem in ("walk", "Walk", "TALK", "7th", "x") for end in ("", "s", "ing")]
+WORDS = [
+    f"{stem}{end}" for stem in ("walk", "Walk", "TALK", "7th", "x") for end in ("", "s", "ing")
+]
 VECTORS = WordTable(WORDS[:9], np.random.default_rng(0).normal(0, 0.5, (9, 21)).astype("f"), 0.5)
 ODD = {"hidden_size": 38, "attention_size": 15}
 CONFIGS = {name: replace(config, **ODD) for name, config in PRESETS.items() if name != "paper"} | {
@@ -127,7 +130,18 @@ def test_full_tables_of_words_start_afresh(monkeypatch):
         assert len(scorer._words._tables.rows) <= 20
 
 
-@pytest.mark.parametrize(("passage", "fault"), [([], ValueError), ([99], IndexError), ([-1], IndexError)])
+@pytest.mark.parametrize(
+    ("passage", "fault"), [([], ValueError), ([99], IndexError), ([-1], IndexError)]
+)
 def test_words_that_would_be_read_out_of_bounds_are_refused(passage, fault):
     with pytest.raises(fault):
         logits(engine("small"), Texts(WORDS, [np.array(passage, np.int32)], [np.zeros(1, "i")], []))
+
+
+def test_an_interruption_leaves_no_half_made_row(monkeypatch):
+    wanted, scorer = logits(engine("best"), texts()), engine("best")
+    with monkeypatch.context() as patch:
+        patch.setattr(words, "spelling_cells", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            logits(scorer, texts())
+    assert np.array_equal(logits(scorer, texts()), wanted)

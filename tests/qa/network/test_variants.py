@@ -123,7 +123,9 @@ def test_the_word_flags():
     question = lexicon.encode(["city", "plays", "nato", "1990", "1990s"])
     words = list(lexicon)
     texts = [passage, passage], [question, question[:1]]  # the second pads with "Cities"
-    p, q = word_flags(collate(torch.zeros(1), *texts, spellings=spelling_table(words)))
+    p, q = word_flags(
+        collate(torch.zeros(1), *texts, spellings=torch.from_numpy(spelling_table(words)))
+    )
 
     def shown(rows):
         return ["".join(str(int(flag)) for flag in row) for row in rows]

@@ -29,7 +29,7 @@ def test_what_training_leaves_out_or_cuts_is_counted():
     (batch,) = data.batches(8, seed=0, epoch=0)
     assert batch.answers.tolist() == [[1, 1], [449, 449]]
     assert (batch.passage_lengths.tolist(), batch.question_lengths.tolist()) == ([4, 450], [2, 30])
-    expected = vectors.table_for(["a", "goldsmith", "'s", "shop"])
+    expected = torch.from_numpy(vectors.table_for(["a", "goldsmith", "'s", "shop"]))
     assert torch.equal(batch.vectors[batch.passage[0, :4]], expected)
 
 

@@ -6,6 +6,7 @@
 #include <pybind11/stl.h>
 
 #include <cmath>
+#include <exception>
 #include <tuple>
 
 #include "engine/program.h"
@@ -96,10 +97,16 @@ py::object run(const Program& program, const py::dict& tables, const Dense<Index
     logits.push_back(array.mutable_data());
     found.append(array);
   }
-  {
-    py::gil_scoped_release release;
+  // Python ends a daemon thread by unwinding it here, which would abort in a guard's destructor.
+  std::exception_ptr failure;
+  PyThreadState* const state = PyEval_SaveThread();
+  try {
     program.run(named, p, q, logits);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
   }
+  PyEval_RestoreThread(state);
+  if (failure) std::rethrow_exception(failure);
   for (std::size_t i = 0; i < p.size(); ++i) {
     for (std::size_t t = 0; t < 2 * p[i].size(); ++t) {
       if (!std::isfinite(logits[i][t])) return py::none();

@@ -59,7 +59,7 @@ def run(
         launch = _launch(op, check, wants_gradients(tensors), True in flags and not form) + form
     engine = choose(op.function.__name__, backend, check.device, check.dtype, launch)
     dtype = torch.float32 if engine == "cpu" and check.dtype != torch.float64 else check.dtype
-    if check.autocast and launch:
+    if check.autocast and launch and engine != "reference":  # which would not realign the pieces
         tensors = _weights_cast_together(tensors, dtype)
     tensors = [x if x is None or x.dtype == dtype else x.to(dtype) for x in tensors]
     inputs = op.inputs(*tensors, *lengths, *flags)

@@ -3,7 +3,6 @@
 import math
 import os
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
 VECTORS = "vectors.safetensors"
 TOKENIZER = "tokenizer.json"
 BUNDLED = Path(__file__).resolve().parent.parent / "bundled"  # the model in the package
+_EXPORTED = ".exported"
 _ARCHITECTURE = "hybrid"
 
 
@@ -60,24 +60,23 @@ def export(folder: Path, model: Model, int8: bool) -> None:
 
     The weights stay in float32, for torch and for fine-tuning. The engine rounds them as it loads.
     """
-    if folder.exists() and not (
-        folder.is_dir() and (_is_export(folder) or not any(folder.iterdir()))
-    ):
+    if folder.exists() and not _may_replace(folder):
         raise InputError(f"{folder} exists and is not an exported model: choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(
+        folder / _EXPORTED, b"An export of a hybridqa model, which another may replace.\n"
+    )
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as name:
-        products = "int8" if int8 else "float32"
-        save_description(fresh := Path(name), model.config, model.vectors, products=products)
+        more = {"products": "int8"} if int8 else {}
+        save_description(fresh := Path(name), model.config, model.vectors, **more)
         write_arrays(fresh / WEIGHTS, model.weights)
         (folder / CONFIG).unlink(missing_ok=True)  # so that no mixture of two models can open
         for file in sorted(fresh.iterdir(), key=lambda x: x.name == CONFIG):
             file.replace(folder / file.name)
 
 
-def _is_export(folder: Path) -> bool:
-    with suppress(InputError), reading_config(folder, _ARCHITECTURE) as content:
-        return "products" in content and content["vectors"]["source"] != "hub"
-    return False
+def _may_replace(folder: Path) -> bool:
+    return folder.is_dir() and ((folder / _EXPORTED).is_file() or not any(folder.iterdir()))
 
 
 def save_pinned(
@@ -109,8 +108,7 @@ def load_vectors(folder: Path, exact: bool = True) -> WordVectors:
         if source not in ("table", "pieces") or not math.isfinite(spread):
             raise ValueError(f"vectors from {source!r} with a spread of {spread}")
     table = mapped_array(folder / VECTORS, "vectors")
-    if table is None or table.dtype != np.float32:
-        table = _converted(folder / VECTORS)
+    table = _converted(folder / VECTORS) if table is None else table.astype(np.float32, copy=False)
     if table is None or table.ndim != 2 or table.shape[1] != size:
         raise InputError(f"{folder / VECTORS} does not hold vectors of size {size}")
     if source == "pieces":
@@ -126,7 +124,7 @@ def load_vectors(folder: Path, exact: bool = True) -> WordVectors:
 
 
 def _converted(path: Path) -> np.ndarray | None:
-    """A table that its owner has stored in another type."""
+    """A table that its owner has stored in a type that NumPy lacks."""
     from hybridqa.base.weights import read_tensors
 
     table = read_tensors(path)[0].get("vectors")

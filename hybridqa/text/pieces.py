@@ -44,10 +44,11 @@ class PieceTable(WordVectors):
             raise InputError(f"{tokenizer} is damaged, or not a tokenizer ({error})") from None
         splitter.no_padding()
         splitter.no_truncation()
-        if splitter.get_vocab_size() > len(table):
-            raise InputError(f"{tokenizer} has more pieces than the {len(table):,} vectors")
         definition = parse_json(tokenizer, self._definition, "a tokenizer")
         unknown = (model := definition["model"]).get("unk_id")
+        vocab = model["vocab"] if isinstance(model["vocab"], dict) else {}  # a list numbers itself
+        if max([splitter.get_vocab_size() - 1, *vocab.values()]) >= len(table):
+            raise InputError(f"{tokenizer} has more pieces than the {len(table):,} vectors")
         if model.get("unk_token"):
             unknown = splitter.token_to_id(model["unk_token"])
         self._splitter, self._unknown = splitter, unknown

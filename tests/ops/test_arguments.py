@@ -66,7 +66,7 @@ def test_a_wrong_type(case):
     call = case.sample()
     for name, x in call.tensors.items():
         for wrong in (x.long(), x.double(), x.cfloat(), x.tolist(), None, x.cpu().to_sparse()):
-            if wrong is not None or not name.startswith("state"):  # which may be left out
+            if wrong is not None or not name.startswith(("state", "bias")):  # which may be left out
                 assert spoken(name) in refusal(case, call, TypeError, **{name: wrong})
 
 

@@ -1,11 +1,13 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
 
 from hybridqa import Reader
 from hybridqa.base.weights import read_tensors, write_tensors
+from hybridqa.qa.store import load_vectors, read_config, save_description
 from hybridqa.qa.stored_network import load_model
 from hybridqa.qa.train.task import train
 from tests.helpers import FORMAT1, MODEL, logged
@@ -64,7 +66,7 @@ def test_a_damaged_file_is_named(run, name, damage):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "format version 2.*upgrade"),
+        ({"format_version": 3}, "format version 3.*upgrade"),
         ({"architecture": "other"}, "newer hybridqa"),
         ({"network": {"hidden_size": 5, "attention_size": 3, "layers": 2}}, "newer.*layers"),
         ({"network": {"hidden_size": "5", "attention_size": 3}}, "hidden_size must"),
@@ -83,3 +85,12 @@ def test_weights_that_are_not_finite_are_refused(run):
     write_tensors(run / "model.safetensors", weights | {"gated.v": weights["gated.v"] / 0})
     with pytest.raises(ValueError, match=r"gated\.v is not finite"):
         Reader.load(run)
+
+
+@pytest.mark.parametrize(("start", "version"), [(False, 1), (True, 2)])
+def test_only_a_model_that_the_first_release_cannot_build_has_a_later_version(run, start, version):
+    config = replace(read_config(run), similarity_start=start)
+    save_description(run, config, load_vectors(run))
+    stored = json.loads((run / "config.json").read_text())
+    assert (stored["format_version"], "similarity_start" in stored["network"]) == (version, start)
+    assert read_config(run) == config

@@ -198,3 +198,10 @@ def test_other_names_of_the_table(source, tensors):
     expected = read_vectors(f"hf:{source}").table
     write_tensors(source / "model.safetensors", tensors)
     torch.testing.assert_close(read_vectors(f"hf:{source}").table, expected)
+
+
+def test_a_piece_past_the_table_is_refused(source):
+    path = source / "tokenizer.json"
+    path.write_text(path.read_text().replace('"dog": 3', '"dog": 4'))
+    with pytest.raises(InputError, match="more pieces"):
+        read_vectors(f"hf:{source}")

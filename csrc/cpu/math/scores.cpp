@@ -9,6 +9,9 @@ namespace {
 // Bounds on max |q| + max |k|. A denominator must fit a float, as must a pair's product.
 constexpr Real kSmallestFactored = 0.25, kLargestPaired = 20, kLargestFactored = 42;
 
+// Keys that are all smaller than this would differ too little for it, however large the query.
+constexpr Real kSmallestKeys = 1.0 / 64;
+
 // The factored form shifts a running score by the running sum of v, and rounds it at that size.
 constexpr Real kLargestShift = 32;
 
@@ -88,25 +91,29 @@ struct ScoreGrads {
 // Here the vectors run along the attention width, so that no sum crosses lanes.
 //
 // A query's score gradients sum to zero, so any constant may stand for the 1 in its 1 - tanh².
-// `level` is the one that leaves less to cancel: 0 for small inputs, else 1.
+// `level` is the one that leaves less to cancel: 0 for small inputs, else 1. Likewise v's
+// gradient may take tanh(q + k) - tanh(q), which is tanh(k) (1 - tanh(q + k) tanh(q)).
 template <int Rows, bool Factored>
 void scores_backward(Matrix queries, Matrix keys, Index count, const Real* v, Index width,
                      Real level, ScoreGrads grads) {
+  const bool centred = !Factored && level == 0;
   each_vector(width, [&](Index a, auto lanes) {
     const Vec scale = load(v + a, lanes);
-    Vec query[Rows], query_sums[Rows] = {}, v_sums[Rows] = {};
+    Vec query[Rows], alone[Rows], query_sums[Rows] = {}, v_sums[Rows] = {};
 #pragma GCC unroll 4
     for (int r = 0; r < Rows; ++r) {
       query[r] = load(queries[r] + a, lanes) * (Factored ? Real{0.5} : Real{1});
+      alone[r] = centred ? tanh(query[r]) : Vec{};
     }
     for (Index j = 0; j < count; ++j) {
       const Vec key = load(keys[j] + a, lanes);
+      const Vec bent_key = centred ? tanh(key) : Vec{};
       Vec key_sum{};
 #pragma GCC unroll 4
       for (int r = 0; r < Rows; ++r) {
         const Vec t = Factored ? 1 - reciprocal(Real{0.5} + query[r] * key) : tanh(query[r] + key);
         const Vec grad = splat(grads.scores[r][j]);
-        v_sums[r] += grad * t;
+        v_sums[r] += grad * (centred ? bent_key * (1 - t * alone[r]) : t);
         query_sums[r] += grad * (level - t * t);
         key_sum += grad * (1 - t * t);
       }
@@ -173,7 +180,8 @@ Real Keys::bound_with(Matrix queries, Index rows) const {
 }
 
 bool Keys::can_factor(Real bound) const {
-  return !large_v_ && bound >= kSmallestFactored && bound <= kLargestFactored;
+  return !large_v_ && magnitude_ >= kSmallestKeys && bound >= kSmallestFactored &&
+         bound <= kLargestFactored;
 }
 
 void Keys::attend(Matrix queries, Index rows, Matrix factors, Matrix weights) const {

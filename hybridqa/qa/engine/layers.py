@@ -128,7 +128,13 @@ class Layers:
 
     def _attend(self, x: Value, key: Value, value: Value) -> Value:
         out = Value(x.side, value.width)
-        inputs: Operands = {"x": x, "lengths": x.side, "key": key, "value": value, "key_lengths": key.side}
+        inputs: Operands = {
+            "x": x,
+            "lengths": x.side,
+            "key": key,
+            "value": value,
+            "key_lengths": key.side,
+        }
         self._plan.step("dot_attention", inputs, {"out": out})
         return out
 

@@ -12,6 +12,7 @@ from hybridqa.qa.network.config import FLAGS, NetworkConfig
 class Programs(NamedTuple):
     words: Any  # fills new words' rows of the tables
     network: Any  # from rows of the tables to logits
+    int8: bool
 
 
 def table_width(config: NetworkConfig) -> int:
@@ -25,7 +26,7 @@ def compiled(config: NetworkConfig, weights: Weights, int8: bool) -> Programs:
     words.step("describe_words", project, {})
     _wire(config, network, weights)
     weights.check_all_taken()
-    return Programs(words.program(), network.program())
+    return Programs(words.program(), network.program(), int8)
 
 
 def _wire(config: NetworkConfig, plan: Plan, weights: Weights) -> None:

@@ -2,16 +2,19 @@
 
 import os
 import sys
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 
 from hybridqa.base.errors import InputError
+from hybridqa.base.folder import WEIGHTS
 from hybridqa.qa.engine.plan import Weights
-from hybridqa.qa.engine.wiring import compiled
+from hybridqa.qa.engine.wiring import Programs, compiled
 from hybridqa.qa.engine.words import KnownWords
 from hybridqa.qa.network.model import Model
 from hybridqa.qa.scorers.scorer import NOT_FINITE, Scoring, Texts, batches_by_length
@@ -20,12 +23,13 @@ _BATCH_WORDS = 1200  # enough rows to share a step's weights, and few enough to 
 
 
 class EngineScorer:
-    def __init__(self, model: Model, source: Path, int8: bool) -> None:
-        """`source` is blamed for weights that do not fit."""
-        programs = compiled(model.config, Weights(model.weights, source), int8)
-        self._model, self._program = model, programs.network
+    def __init__(self, model: Model, programs: Programs) -> None:
+        self._model, self._program, self._int8 = model, programs.network, programs.int8
         self._words = KnownWords(model.config, model.vectors, programs.words)
         self.longest_question = model.config.longest_question
+
+    def __reduce__(self) -> tuple[Callable[..., "EngineScorer"], tuple[Model, bool]]:
+        return _packed_again, (self._model, self._int8)
 
     def model(self) -> Model:
         return self._model
@@ -42,36 +46,70 @@ class EngineScorer:
         rows: np.ndarray,
         check_stop: Callable[[], None],
     ) -> list[np.ndarray]:
-        def read(group: list[int]) -> list[np.ndarray]:
+        found: dict[int, np.ndarray] = {}
+
+        def read(group: list[int]) -> None:
             passages = [texts.passages[i] for i in group]
             questions = [texts.questions[i] for i in group]
             if (logits := self._program.run(tables, rows, passages, questions)) is None:
                 raise InputError(NOT_FINITE)
-            return logits
+            found.update(zip(group, logits, strict=True))
 
         if len(texts.passages) == 1:
-            return read([0])
-        threads = _threads()
-        budget = min(_BATCH_WORDS, -(-sum(map(len, texts.passages)) // threads))
-        groups, found = list(batches_by_length(texts, budget)), dict[int, np.ndarray]()
-        with closing(_each(read, groups, threads)) as results:
-            for group, logits in zip(groups, results, strict=True):
-                check_stop()
-                found.update(zip(group, logits, strict=True))
+            read([0])
+        else:
+            threads = _threads()
+            budget = min(_BATCH_WORDS, -(-sum(map(len, texts.passages)) // threads))
+            _share(read, batches_by_length(texts, budget), check_stop, threads - 1)
         return [found[i] for i in range(len(found))]
 
 
-def _each(
-    read: Callable[[list[int]], list[np.ndarray]], groups: list[list[int]], threads: int
-) -> Generator[list[np.ndarray], None, None]:
-    """The threads end with the call, so there is none for a fork to lose."""
-    if threads == 1 or len(groups) < 2:
-        yield from map(read, groups)
-        return
-    from concurrent.futures import ThreadPoolExecutor
+def _packed_again(model: Model, int8: bool) -> EngineScorer:
+    return EngineScorer(model, compiled(model.config, Weights(model.weights, Path(WEIGHTS)), int8))
 
-    with ThreadPoolExecutor(min(threads, len(groups))) as pool:
-        yield from pool.map(read, groups)
+
+def _share(
+    read: Callable[[list[int]], None],
+    groups: Iterator[list[int]],
+    check_stop: Callable[[], None],
+    helpers: int,
+) -> None:
+    """This thread reads too, and its helpers end with the call, so a fork loses none.
+
+    An executor would refuse work once the program's main thread has returned.
+    """
+    waiting, failures, started = deque(groups), list[Exception](), []
+
+    def serve(between: Callable[[], None]) -> None:
+        while group := _next(waiting):
+            between()
+            read(group)
+
+    def help_out() -> None:
+        try:
+            serve(lambda: None)
+        except Exception as error:
+            failures.append(error)
+            waiting.clear()
+
+    try:
+        with suppress(RuntimeError):  # no more threads can be had
+            for _ in range(min(helpers, len(waiting) - 1)):
+                (thread := Thread(target=help_out)).start()
+                started.append(thread)
+        serve(check_stop)
+    finally:
+        waiting.clear()
+        for thread in started:
+            thread.join()
+    if failures:
+        raise failures[0]
+
+
+def _next(waiting: deque[list[int]]) -> list[int] | None:
+    with suppress(IndexError):
+        return waiting.popleft()
+    return None
 
 
 def _threads() -> int:

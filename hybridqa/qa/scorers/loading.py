@@ -1,6 +1,7 @@
 """From model folders to a scorer: the engine where it can serve, and otherwise torch."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from hybridqa.base.folder import WEIGHTS, read_arrays
 from hybridqa.base.instruction_sets import exemption
 from hybridqa.qa import store
 from hybridqa.qa.engine import plan
+from hybridqa.qa.engine.wiring import compiled
 from hybridqa.qa.network.model import Model
 from hybridqa.qa.scorers.engine import EngineScorer
 from hybridqa.qa.scorers.ensemble import Ensemble
@@ -32,7 +34,7 @@ def load_scorer(
     names = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not names:
         raise InputError("the list of models is empty; give None for the bundled model")
-    on_cpu = device is None or str(device) == "cpu"
+    on_cpu = device is None or re.fullmatch(r"cpu(:\d+)?", str(device)) is not None
     engine = engine and on_cpu and backend in ("auto", "fast") and _has_engine()
     folders = [store.model_folder(name) for name in names]
     members: list[Scorer] = [*filter(None, map(_on_the_engine, folders))] if engine else []
@@ -52,5 +54,5 @@ def _on_the_engine(folder: Path) -> Scorer | None:
     config = store.read_config(folder)
     if (weights := read_arrays(folder / WEIGHTS)) is None:
         return None
-    model = Model(config, weights, store.load_vectors(folder, exact=False))
-    return EngineScorer(model, folder / WEIGHTS, store.wants_int8(folder))
+    programs = compiled(config, plan.Weights(weights, folder / WEIGHTS), store.wants_int8(folder))
+    return EngineScorer(Model(config, weights, store.load_vectors(folder, exact=False)), programs)

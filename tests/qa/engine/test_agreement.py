@@ -11,6 +11,8 @@ import torch
 
 from hybridqa.ops import cpu
 from hybridqa.qa.engine import words
+from hybridqa.qa.engine.plan import Weights
+from hybridqa.qa.engine.wiring import compiled
 from hybridqa.qa.network.config import PRESETS
 from hybridqa.qa.network.hybrid import HybridNetwork
 from hybridqa.qa.scorers.engine import EngineScorer
@@ -82,8 +84,10 @@ def error(found, wanted):
     return np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
 
 
-def engine(name, int8=False):
-    return EngineScorer(expected(name)[0], Path("weights"), int8)
+def engine(name, int8=False, change=lambda x: x):
+    model = expected(name)[0]
+    weights = Weights({key: change(x) for key, x in model.weights.items()}, Path("weights"))
+    return EngineScorer(model, compiled(model.config, weights, int8))
 
 
 @on_each_set
@@ -97,14 +101,14 @@ def test_float32_is_within_the_ops_tolerance(name, instruction_set):
 @pytest.mark.parametrize("name", CONFIGS)
 def test_int8_costs_about_what_rounding_the_weights_does(name, instruction_set):
     """The engine rounds the other operand too, to 8 bits."""
-    model, wanted, _ = expected(name)
-    weights = {key: in_7_bits(x) if x.ndim == 2 else x for key, x in model.weights.items()}
-    rounded = EngineScorer(model._replace(weights=weights), Path("weights"), int8=False)
-    cost = error(logits(rounded, texts()), wanted)
+    wanted = expected(name)[1]
+    cost = error(logits(engine(name, change=in_7_bits), texts()), wanted)
     assert cost / 20 < error(logits(engine(name, int8=True), texts()), wanted) < 3 * cost
 
 
 def in_7_bits(x):
+    if x.ndim == 1:
+        return x
     step = abs(x).max(axis=1, keepdims=True) / 63
     return np.round(x / step) * step
 

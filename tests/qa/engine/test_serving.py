@@ -2,6 +2,8 @@
 
 import json
 import multiprocessing
+import os
+import pickle
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -61,6 +63,7 @@ def test_it_answers_with_the_import_of_torch_blocked(tmp_path):
 def test_the_default_device_is_the_engine_even_beside_a_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     assert on_the_engine(Reader.load(MODEL))
+    assert on_the_engine(Reader.load(MODEL, torch.device("cpu", 0)))
 
 
 @pytest.mark.parametrize("why", ["reference", "not built", "untested", "bfloat16"])
@@ -128,7 +131,7 @@ def test_weights_that_do_not_fit_never_reach_native_code(change, message, copy, 
         (lambda x: x["network"].update(hidden_size=2**20), "does not fit"),
         (lambda x: x["network"].update(word_flags=True), "does not fit"),
         (lambda x: x["network"].update(similarity_start=True), "score_bias"),
-        (lambda x: x["network"].update(vector_size=3), "vectors of size 3"),
+        (lambda x: x["network"].update(vector_size=3), "does not fit"),
         (lambda x: x.update(products="int4"), "damaged, or from a newer"),
     ],
 )
@@ -167,6 +170,7 @@ def test_a_saved_model_answers_in_float32_unless_int8_is_asked_for(backend, copy
 
 
 def test_saving_replaces_nothing_but_an_export(copy):
+    changed_config(copy, lambda x: x.update(products="int8"))
     before, reader = contents(copy), Reader.load(MODEL)
     for place in (copy, copy.parent, copy / "config.json"):
         with pytest.raises(InputError, match="choose another folder"):
@@ -174,3 +178,37 @@ def test_saving_replaces_nothing_but_an_export(copy):
     with pytest.raises(InputError, match="each of its members"):
         Reader.load([MODEL, MODEL]).save(copy / "both")
     assert contents(copy) == before
+
+
+def test_an_export_that_was_cut_short_does_not_open_and_can_be_made_again(tmp_path, monkeypatch):
+    (reader := Reader.load(MODEL)).save(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("pathlib.Path.replace", lambda *_: os.close(-1))
+        with pytest.raises(OSError, match="Bad file"):
+            reader.save(tmp_path)
+    with pytest.raises(InputError, match="is not a model"):
+        Reader.load(tmp_path)
+    reader.save(tmp_path)
+    assert Reader.load(tmp_path)(QUESTION, FACT) == reader(QUESTION, FACT)
+
+
+def test_a_pickled_reader_keeps_its_products(copy):
+    changed_config(copy, lambda x: x.update(products="int8"))
+    reader = Reader.load(copy)
+    assert pickle.loads(pickle.dumps(reader))(QUESTION, FACT) == reader(QUESTION, FACT)
+
+
+def test_threads_that_outlive_the_main_one_answer_or_end_quietly():
+    program = """
+import sys, threading, hybridqa
+reader, text = hybridqa.Reader.load(sys.argv[1]), "Ada lives in Oslo. " * 300
+def late():
+    threading.main_thread().join()
+    print(len(reader("Who?", [text, text])))
+def endless():
+    while True:
+        reader("Who?", text[:1500])
+threading.Thread(target=endless, daemon=True).start()
+threading.Thread(target=late).start()
+"""
+    assert run(sys.executable, "-c", program, MODEL, OMP_NUM_THREADS=2) == "2\n"

@@ -77,7 +77,7 @@ def test_a_preset_has_one_v_and_one_gate(preset, h, a):
     cells = 2 * gru(100, h) + gru(2 * d, d) + 2 * gru(2 * d, h) + gru(5 * d, d)
     projections = a * d * (3 + 2 + 7)
     weights = HybridNetwork(PRESETS[preset]).parameters()
-    assert sum(w.numel() for w in weights) == cells + projections + (2 * d) ** 2 + 2 * a
+    assert sum(w.numel() for w in weights) == cells + projections + (2 * d) ** 2 + 3 * a
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

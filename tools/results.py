@@ -26,7 +26,14 @@ from tools.results_table import ENSEMBLE, ROWS, publish
 
 _ROOT = Path(__file__).resolve().parent.parent
 _FILES = {"train": downloads.SQUAD_TRAIN, "dev": downloads.SQUAD_DEV, "vectors": downloads.GLOVE}
-_RECIPE = {"optimizer": "muon", "batch_size": 64, "lr": 0.005, "crop": 56, "precision": "bf16"}
+_RECIPE = {
+    "optimizer": "muon",
+    "batch_size": 64,
+    "lr": 0.005,
+    "crop": 56,
+    "precision": "bf16",
+    "network": {"dropout": 0.05},
+}
 MEMBERS = 7
 
 

@@ -18,7 +18,12 @@ HYBRIDQA_SETS(HYBRIDQA_DECLARE_STEPS)
 
 namespace {
 
-constexpr Index kLineFloats = 16;
+constexpr Index kLineFloats = kCacheLine / sizeof(float);
+#ifdef HYBRIDQA_SANITIZE
+constexpr std::size_t kBlockBytes = 0;  // every weight gets its own red zones
+#else
+constexpr std::size_t kBlockBytes = kHugePage;
+#endif
 
 template <class T>
 T* take(Scratch& scratch, Index count) {
@@ -69,9 +74,13 @@ Program::Program(const std::string& instruction_set, std::vector<Buffer> buffers
 void Program::prepare(const Array& weight, Products products) {
   Prepared prepared{weight.data, weight.size[1], weight.size[2], nullptr, products};
   const std::size_t bytes = kernels_->packed_size(prepared) * sizeof(float);
-  std::size_t room = bytes + kLineFloats * sizeof(float);
-  prepared.data = memory_.emplace_back(new float[room / sizeof(float)]).get();
-  std::align(kLineFloats * sizeof(float), bytes, prepared.data, room);
+  if (bytes > room_) {  // a huge page lies evenly over the cache's sets, as small ones may not
+    free_ = memory_.emplace_back(allocate(room_ = std::max(bytes, kBlockBytes))).get();
+  }
+  prepared.data = free_;
+  const std::size_t used = std::min(room_, (bytes + kCacheLine - 1) / kCacheLine * kCacheLine);
+  free_ += used;
+  room_ -= used;
   kernels_->pack(weight, prepared);
   pending_.push_back(prepared);
 }

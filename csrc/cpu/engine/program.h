@@ -5,11 +5,11 @@
 
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "engine/steps.h"
+#include "runtime/scratch.h"
 
 namespace hybridqa {
 
@@ -59,7 +59,9 @@ class Program {
   std::vector<Buffer> buffers_;
   std::vector<Step> steps_;
   std::vector<Prepared> pending_;
-  std::vector<std::unique_ptr<float[]>> memory_;
+  std::vector<Block> memory_;  // of the packed weights
+  char* free_ = nullptr;
+  std::size_t room_ = 0;
 };
 
 }  // namespace hybridqa

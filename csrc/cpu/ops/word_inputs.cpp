@@ -14,6 +14,7 @@ namespace hybridqa::HYBRIDQA_VARIANT {
 namespace {
 
 constexpr Index kMatches = 3, kCosineBlock = 48;
+constexpr Index kAhead = 4;  // words, whose rows lie anywhere in the tables
 constexpr Real kSharpness = 10, kCosineScale = 2, kUnlike = -1e3;
 
 struct AlignmentBuffers {
@@ -68,7 +69,10 @@ void find_cosines(const WordInputs& op, Index example, const AlignmentBuffers& o
   const Index n = op.sides[0].batch.lengths[example], m = op.sides[1].batch.lengths[example];
   const Index size = op.directions.inputs;
   const auto fetch = [&](const Index* ids, Index count) {
-    for (Index i = 0; i < count; ++i) copy(op.directions.values[ids[i]], own.rows[i], size);
+    for (Index i = 0; i < count; ++i) {
+      if (i + kAhead < count) expect(op.directions.values[ids[i + kAhead]], size);
+      copy(op.directions.values[ids[i]], own.rows[i], size);
+    }
   };
   fetch(op.sides[1][example], m);
   const Packed question = pack_transposed(own.rows, size, m, own.packed);
@@ -135,6 +139,7 @@ void word_inputs_forward(const WordInputs& op, Sequences saved, int threads) {
     for (Index side = 0; side < 2; ++side) {
       const Texts& texts = op.sides[side];
       for (Index i = 0; i < lengths[side]; ++i) {
+        if (i + kAhead < lengths[side]) expect(op.table.values[texts[example][i + kAhead]], width);
         const Real* vector = op.table.values[texts[example][i]];
         texts.dropout.apply({example, i}, 0, vector, out[side][i], width);
       }

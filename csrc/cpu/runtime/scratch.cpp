@@ -16,32 +16,12 @@
 namespace hybridqa {
 namespace {
 
-constexpr std::size_t kCacheLine = 64;
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
-
 // Address space, not memory: only the pages that some call has touched are resident.
 #ifdef HYBRIDQA_SANITIZE
 constexpr std::size_t kArenaBytes = 0;  // every buffer gets its own red zones
 #else
 constexpr std::size_t kArenaBytes = std::size_t{64} << 20;
 #endif
-
-struct Free {
-  void operator()(char* data) const { std::free(data); }
-};
-using Block = std::unique_ptr<char, Free>;
-
-Block allocate(std::size_t bytes) {
-  void* data = nullptr;
-  if (posix_memalign(&data, bytes >= kHugePage ? kHugePage : kCacheLine, bytes) != 0) {
-    throw std::bad_alloc();
-  }
-  expect_writes(data, bytes);
-#ifdef HYBRIDQA_SANITIZE
-  std::memset(data, 0xff, bytes);  // NaN, so that a read before a write shows in the result
-#endif
-  return Block(static_cast<char*>(data));
-}
 
 struct Arena {
   Block block;
@@ -54,6 +34,20 @@ thread_local Arena arena;
 }  // namespace
 
 thread_local Usage usage;
+
+void Free::operator()(char* data) const { std::free(data); }
+
+Block allocate(std::size_t bytes) {
+  void* data = nullptr;
+  if (posix_memalign(&data, bytes >= kHugePage ? kHugePage : kCacheLine, bytes) != 0) {
+    throw std::bad_alloc();
+  }
+  expect_writes(data, bytes);
+#ifdef HYBRIDQA_SANITIZE
+  std::memset(data, 0xff, bytes);  // NaN, so that a read before a write shows in the result
+#endif
+  return Block(static_cast<char*>(data));
+}
 
 Scratch::Scratch()
     : used_before_(arena.used),

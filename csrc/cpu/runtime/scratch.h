@@ -3,8 +3,20 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 namespace hybridqa {
+
+constexpr std::size_t kCacheLine = 64;
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+struct Free {
+  void operator()(char* data) const;
+};
+using Block = std::unique_ptr<char, Free>;
+
+// Aligned to a cache line, and on huge pages if it fills one.
+Block allocate(std::size_t bytes);
 
 // Hands out uninitialised, cache-line aligned memory, and takes it back when destroyed. Scratches
 // nest like stack frames over an arena that each calling thread keeps, so a call finds its pages

@@ -80,7 +80,7 @@ def assert_same_run(one, two):
     torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("graphed", [False, True])
+@pytest.mark.parametrize("graphed", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_two_processes_match_one_with_the_doubled_batch(hybridqa, tmp_path, graphed):
     # 13 questions in batches of 6 end in a batch of one, of which rank 1 has no share.
     rows = [{"context": f"a b c {i} d", "question": f"{i}?", "answer": "b c"} for i in range(13)]

@@ -57,7 +57,7 @@ def test_an_outlier_does_not_flatten_a_histogram():
     [
         ("other/xquad.de.json.gz", 1190, 0),
         ("other/xquad.zh.json.gz", 1190, 0),
-        ("other/addonesent.mrqa.jsonl.gz", 1787, 0),
+        pytest.param("other/addonesent.mrqa.jsonl.gz", 1787, 0, marks=pytest.mark.slow),
         ("other/flat-rows.json", 14, 6),
         ("squad/dev-v2.0-half.json.gz", 6078, 3168),
     ],

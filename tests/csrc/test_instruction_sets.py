@@ -45,7 +45,7 @@ def test_the_choice_is_restored_after_an_error():
     assert cpu.instruction_set() == before
 
 
-@pytest.mark.parametrize("forced", [None, "portable"])
+@pytest.mark.parametrize("forced", [pytest.param(None, marks=pytest.mark.slow), "portable"])
 def test_the_variable_overrides_the_fastest_set(forced):
     output = run(sys.executable, "-c", CHECK_AN_OP, HYBRIDQA_ISA=forced)
     assert output.split()[-1] == (forced or cpu.instruction_sets()[-1])

@@ -46,6 +46,7 @@ def sanitized_python(tree, *arguments, succeeds=True, runtime="libasan.so"):
         succeeds=succeeds,
         LD_PRELOAD=" ".join(run(COMPILER, f"-print-file-name={name}").strip() for name in names),
         ASAN_OPTIONS="detect_leaks=0",
+        TSAN_OPTIONS=f"halt_on_error=1 suppressions={tree / 'tests/csrc/races.supp'}",
         PYTHONPATH=os.pathsep.join([str(tree), str(tree / "kernels")]),
     )
 

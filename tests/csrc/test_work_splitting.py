@@ -202,6 +202,7 @@ def test_denormals_are_flushed_inside_a_kernel_and_nowhere_else():
     assert not products.any()
 
 
+@pytest.mark.slow
 def test_a_smaller_team_than_was_asked_for_does_all_the_work():
     program = f"""
 import torch

@@ -228,6 +228,7 @@ def test_an_unwritable_cache_costs_one_check_a_process(checks, tmp_path):
     assert len(checks) == 1
 
 
+@pytest.mark.slow
 def test_processes_that_start_together_share_one_check(tmp_path):
     code = f"""
 import sys, time, torch

@@ -98,7 +98,8 @@ def _gated_attention_gru(inputs: GatedInputs) -> Tensor:
     state = words.new_zeros(len(passage), inputs.w_state.shape[1])
     state.requires_grad_(torch.is_grad_enabled())
     step, states = _compiled(_gated_step), []
-    for word in zip(words, linear(words, inputs.w_passage), linear(words, w_gate_p), strict=True):
+    queries = linear(words, inputs.w_passage, inputs.bias)
+    for word in zip(words, queries, linear(words, w_gate_p), strict=True):
         state = step(state, *word, fixed)
         states.append(state)
     real = real_positions(passage, inputs.passage_lengths)

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,14 @@ from hybridqa.qa.analysis.survey import survey
 from hybridqa.qa.network.config import PRESETS
 from hybridqa.qa.network.hybrid import HybridNetwork
 from hybridqa.qa.pipeline import Pipeline
-from hybridqa.qa.questions.files import read_questions
+from hybridqa.qa.questions.files import Example, read_questions
 from hybridqa.qa.scorers.loading import load_scorer
 from hybridqa.qa.store import load_vectors, save_description
 from hybridqa.qa.train.dataset import TrainingSet
+from hybridqa.qa.train.objective import objective
 from hybridqa.qa.train.sample import write_sample
 from hybridqa.text.vocabulary import WordTable
+from hybridqa.training.step import TrainingStep
 from hybridqa.translation import pipeline as translation
 from hybridqa.translation.pairs import read_sentences
 
@@ -90,6 +93,28 @@ def test_document(reader: Reader, figures: list[Figure], options: Any) -> None:
     sizes = [text[:100_000], text[:1_000_000]]
     name = "the document, 1,000,000 characters over 100,000"
     figures.append(_tenfold(name, answer, sizes, options.rounds))
+
+
+def test_long_documents(figures: list[Figure], options: Any) -> None:
+    vectors = WordTable([f"word{i}" for i in range(5000)], torch.randn(5000, WIDTH).numpy(), 1.0)
+    network = HybridNetwork(replace(PRESETS["best"], no_answer_logit=0.0), "fast")
+    step = TrainingStep(objective(network.to(options.device)))
+
+    def stepping(words: int) -> Callable[[], float]:
+        draw, examples = np.random.default_rng(0), []
+        for number in range(32):
+            text = " ".join(
+                f"word{x}" + "." * (x % 20 == 0) for x in draw.integers(5000, size=words)
+            )
+            start = text.index(" ", draw.integers(len(text) - 100)) + 1
+            span = start, text.index(" ", start)
+            examples.append(Example(str(number), text, text[:90], (text[slice(*span)],), span))
+        data = TrainingSet(examples, vectors, options.device)
+        return lambda: step(data.batch(list(range(32)), no_answer=True)).item()
+
+    short, long = medians(stepping(500), stepping(5000), rounds=3 * options.rounds)
+    name = "A step of `best` on 32 documents: of 5,000 words, over 500"
+    figures.append(Figure(name, long / short, "at most 1.5", f"{long:.2f} s, {short:.2f} s"))
 
 
 _LOAD = """

@@ -3,7 +3,8 @@
 import os
 from typing import Any
 
-from hybridqa.qa.pipeline import ANSWER_WORDS, Pipeline, check_question
+from hybridqa.qa.choosing import ANSWER_WORDS
+from hybridqa.qa.pipeline import Pipeline, check_question
 from hybridqa.qa.scorers.loading import load_scorer
 from hybridqa.text.tokenizer import has_words
 
@@ -89,11 +90,12 @@ class HybridQAReader:
         assert self._reader is not None
         spans, texts = options["answers_per_seq"] or _SPANS, [x.content or "" for x in documents]
         read = self._reader.read_together(query, texts, spans, options["max_answer_len"])
-        whole = sum(mass for mass, _ in read)  # a start and an end in two documents make no span
+        # A start and an end in two documents make no span.
+        whole = sum(x.mass for x in read) / (1 - read[0].absent)
         found = [
             (document, x | {"score": x["score"] / whole})
-            for document, (_, each) in zip(documents, read, strict=True)
-            for x in each
+            for document, each in zip(documents, read, strict=True)
+            for x in each.answers
         ]
         kept: list[tuple[Document, dict[str, Any]]] = []
         for document, span in sorted(found, key=lambda pair: -pair[1]["score"]):

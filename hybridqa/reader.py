@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hybridqa.base.errors import InputError
-from hybridqa.qa.pipeline import ANSWER_WORDS, Pipeline
+from hybridqa.qa.choosing import ANSWER_WORDS
+from hybridqa.qa.pipeline import Pipeline
 from hybridqa.qa.scorers.loading import Folder, load_scorer
 from hybridqa.qa.store import export
 
@@ -66,12 +66,17 @@ class Reader:
         max_answer_len: int = ANSWER_WORDS,
         decoding: str = "span",
         handle_impossible_answer: bool = False,
+        distinct: bool = False,
         **ignored: Any,
     ) -> Any:
         """`{"answer", "score", "start", "end"}`, where `context[start:end] == answer`.
 
-        `score` is the start's probability times the end's. `top_k > 1` gives a list of these, best
-        first. A list of questions, of contexts or of both gives one result for each.
+        `score` is the span's probability. `top_k > 1` gives a list of these, best first, and with
+        `distinct` none overlaps another. A list of questions, of contexts or of both gives one
+        result for each.
+
+        With `handle_impossible_answer`, the answer `""` from 0 to 0 competes with the spans. Its
+        score is the probability that the context holds no answer.
 
         `decoding="span"` takes the best span of at most `max_answer_len` words. `"argmax"` takes
         the likeliest start and end, and answers `""` when the end comes first.
@@ -82,10 +87,9 @@ class Reader:
         top_k = ignored.pop("topk", top_k)  # as that pipeline first spelt it
         if unknown := ignored.keys() - _NO_EFFECT:
             raise TypeError(f"the reader takes no argument {min(unknown)!r}")
-        if handle_impossible_answer:
-            raise InputError("this model cannot tell that a context holds no answer")
         texts: Any = _columns(question) if context is None else (question, context)
-        return self._pipeline.ask(texts[0], texts[1], top_k, max_answer_len, decoding)
+        options = top_k, max_answer_len, decoding, handle_impossible_answer, distinct
+        return self._pipeline.ask(texts[0], texts[1], *options)
 
     def save(self, folder: Folder, int8: bool = False) -> None:
         """Writes a model that needs no hub and no cache. With `int8` it will answer in int8."""
@@ -117,15 +121,16 @@ class Reader:
         errors: Folder | None = None,
         max_answer_len: int = ANSWER_WORDS,
         decoding: str = "span",
+        allow_no_answer: bool = False,
     ) -> dict[str, Any]:
         """What `hybridqa evaluate --json` prints, with that command's options."""
         from hybridqa.qa.analysis.evaluation import evaluate
         from hybridqa.qa.questions.files import read_questions
 
         questions = read_questions(Path(file).expanduser(), columns)
-        answers = self._pipeline.predict(questions, max_answer_len, decoding)  # made on demand
+        answers = self._pipeline.predict(questions, max_answer_len, decoding, allow_no_answer)
         scored, listed = (Path(x).expanduser() if x else None for x in (predictions, errors))
-        return evaluate(questions, lambda: dict(answers), scored, listed).as_dict()
+        return evaluate(questions, lambda: dict(answers), scored, listed, allow_no_answer).as_dict()
 
 
 def _columns(given: Any) -> tuple[Any, Any]:

@@ -32,8 +32,8 @@ def test_a_one_word_context_and_an_answer_that_is_the_last_word(reader):
 
 
 def test_top_k_is_sorted_distinct_limited_in_length_and_cut_from_the_text(reader):
-    answers = reader(QUESTION, "red  fox\r\nran", top_k=100, max_answer_len=2)
-    assert sorted(a["answer"] for a in answers) == ["fox", "fox\r\nran", "ran", "red", "red  fox"]
+    answers = reader(QUESTION, "red  fox\u00a0ran", top_k=100, max_answer_len=2)
+    assert sorted(a["answer"] for a in answers) == ["fox", "fox\u00a0ran", "ran", "red", "red  fox"]
     assert answers == sorted(answers, key=lambda a: -a["score"])
 
 

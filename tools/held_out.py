@@ -1,10 +1,12 @@
 """Splits a SQuAD file by article, so that options can be chosen without looking at the dev set.
 
 python -m tools.held_out train-v1.1.json fit.json held-out.json
+python -m tools.held_out train-v2.0.json fit-2.json held-out-2.json --like held-out.json
 """
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from hybridqa.base.errors import InputError
 from hybridqa.base.files import parse_json, read_text, write_json
@@ -12,24 +14,45 @@ from hybridqa.base.files import parse_json, read_text, write_json
 EVERY = 20
 
 
-def split(source: Path, fit: Path, held_out: Path) -> None:
+def split(
+    source: Path, fit: Path, held_out: Path, every: int = EVERY, like: Path | None = None
+) -> None:
+    """Articles of one title stay together."""
     if fit.exists() or held_out.exists() or fit.resolve() == held_out.resolve():
         raise InputError(f"{fit} and {held_out} must be two new files")
-    squad = parse_json(source, read_text(source), "SQuAD JSON")
+    squad = read_squad(source)
+    titles = [article.get("title", i) for i, article in enumerate(squad["data"])]
+    if like:
+        taken = set().union(*map(_contexts, read_squad(like)["data"]))
+        held = {x for x, y in zip(titles, squad["data"], strict=True) if _contexts(y) & taken}
+    elif not 2 <= every <= len(set(titles)):
+        raise InputError(f"{source} is not a SQuAD file of at least {max(every, 2)} articles")
+    else:
+        held = set(list(dict.fromkeys(titles))[every - 1 :: every])
+    for path, side in ((fit, False), (held_out, True)):
+        articles = [y for x, y in zip(titles, squad["data"], strict=True) if (x in held) == side]
+        write_json(path, squad | {"data": articles}, indent=None)
+
+
+def read_squad(path: Path) -> dict[str, Any]:
+    squad = parse_json(path, read_text(path), "SQuAD JSON")
     articles = squad.get("data") if isinstance(squad, dict) else None
-    if not isinstance(articles, list) or len(articles) < EVERY:
-        raise InputError(f"{source} is not a SQuAD file of at least {EVERY} articles")
-    held = articles[EVERY - 1 :: EVERY]
-    del articles[EVERY - 1 :: EVERY]
-    write_json(fit, squad, indent=None)
-    write_json(held_out, squad | {"data": held}, indent=None)
+    if not isinstance(articles, list) or not all(isinstance(x, dict) for x in articles):
+        raise InputError(f"{path} is not a SQuAD file")
+    return squad
+
+
+def _contexts(article: dict[str, Any]) -> set[str]:
+    return {paragraph["context"] for paragraph in article["paragraphs"]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.held_out", description=__doc__)
     parser.add_argument("source", type=Path)
     parser.add_argument("fit", type=Path)
-    parser.add_argument("held_out", type=Path, help=f"gets every {EVERY}th article")
+    parser.add_argument("held_out", type=Path)
+    parser.add_argument("--every", type=int, default=EVERY, metavar="N", help="hold out one in N")
+    parser.add_argument("--like", type=Path, metavar="FILE", help="hold out this file's articles")
     try:
         split(**vars(parser.parse_args()))
     except InputError as error:

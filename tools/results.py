@@ -31,6 +31,7 @@ _RECIPE = {
     "batch_size": 64,
     "lr": 0.005,
     "crop": 56,
+    "paper_filter": True,
     "precision": "bf16",
     "network": {"dropout": 0.05},
 }

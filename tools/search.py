@@ -17,7 +17,8 @@ from hybridqa.base.files import parse_json, read_text, write_json
 from hybridqa.documents import search
 from hybridqa.documents.collection import Documents, using
 from hybridqa.documents.evidence import OF_A_PASSAGE, OF_AN_ANSWER
-from hybridqa.qa.pipeline import ANSWER_WORDS, Pipeline
+from hybridqa.qa.choosing import ANSWER_WORDS
+from hybridqa.qa.pipeline import Pipeline
 from hybridqa.qa.questions import metrics
 from hybridqa.qa.questions.files import Example, read_questions
 from hybridqa.qa.scorers.loading import load_scorer

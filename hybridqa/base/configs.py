@@ -17,6 +17,7 @@ Count = Annotated[int, Limit(f"from 1 to {2**31 - 1}", ge=1, lt=2**31)]
 Rate = Annotated[float, Limit("at least 0 and below 1", ge=0, lt=1)]
 Switch = Annotated[bool, Limit("true or false")]
 File = Annotated[str, Limit("a path", min_length=1)]
+Files = Annotated[str | list[str], Limit("a path, or a list of paths")]
 
 
 # A field's metadata. It is stored only when it is set, so that earlier releases open the rest.

@@ -59,8 +59,22 @@ _SOURCES = {
             "6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837",
         ),
     ),
+    "train-v2.0.json": (
+        Source(
+            _SQUAD + "train-v2.0.json",
+            42_123_633,
+            "68dcfbb971bd3e96d5b46c7177b16c1a4e7d4bdef19fb204502738552dede002",
+        ),
+    ),
+    "dev-v2.0.json": (
+        Source(
+            _SQUAD + "dev-v2.0.json",
+            4_370_528,
+            "80a5225e94905956a6446d296ca1093975c4d3b3260f1d6c8f68bc2ab77182d8",
+        ),
+    ),
 }
-SQUAD_TRAIN, SQUAD_DEV, GLOVE = (Download(*item) for item in _SOURCES.items())
+SQUAD_TRAIN, SQUAD_DEV, GLOVE, SQUAD2_TRAIN, SQUAD2_DEV = (Download(*x) for x in _SOURCES.items())
 
 
 class _Failed(Exception):

@@ -17,7 +17,7 @@ from hybridqa.base.errors import InputError
 from hybridqa.base.files import parse_json, write_atomically, write_json
 from hybridqa.base.streams import read_bytes
 
-# Version 2 adds fields to a network's config. A file that needs none of them is still written as 1.
+# Version 2 adds fields to a network's config and a run's settings. A file with none is still 1.
 FORMAT_VERSION, FIRST_VERSION = 2, 1
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
@@ -30,9 +30,12 @@ _USES = {
 _FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}  # those that NumPy has
 
 
+def version_for(config: Any) -> int:
+    return FORMAT_VERSION if has_later_fields(config) else FIRST_VERSION
+
+
 def write_config(folder: Path, architecture: str, network: Any, **more: object) -> None:
-    version = FORMAT_VERSION if has_later_fields(network) else FIRST_VERSION
-    content = {"format_version": version, "architecture": architecture}
+    content = {"format_version": version_for(network), "architecture": architecture}
     write_json(folder / CONFIG, content | {"network": stored(network)} | more)
 
 

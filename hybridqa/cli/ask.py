@@ -29,6 +29,8 @@ def ask(
     models: options.Models = None,
     as_json: options.AsJson = False,
     top_k: Annotated[int, Option(metavar="N", min=1, help="How many answers, best first.")] = 1,
+    distinct: Annotated[bool, Option("--distinct", help="Answers that do not overlap.")] = False,
+    allow_no_answer: options.AllowNoAnswer = False,
     decoding: options.Decoding = "span",
     max_answer_len: options.MaxAnswerLen = 16,
     fast: options.Fast = None,
@@ -37,7 +39,14 @@ def ask(
     """Answer a question about a text, or one question after another."""
     text = _context(context, context_file)
     reader = options.load_reader(models, device, fast)
-    answer = partial(reader.ask, top_k=top_k, max_answer_len=max_answer_len, decoding=decoding)
+    answer = partial(
+        reader.ask,
+        top_k=top_k,
+        max_answer_len=max_answer_len,
+        decoding=decoding,
+        no_answer=allow_no_answer,
+        distinct=distinct,
+    )
     if question is not None:
         _show(answer(question, text), as_json)
         return
@@ -124,4 +133,7 @@ def _show(result: Any, as_json: bool) -> None:
         text = result["answer"]
     else:
         text = "\n".join(f"{answer['score']:.4f}  {answer['answer']}" for answer in result)
-    print(printable(text), flush=True)
+    if not text and sys.stdout.isatty():  # where a blank line would look like a fault
+        _log.info("No answer.")
+    else:
+        print(printable(text), flush=True)

@@ -89,10 +89,10 @@ def inspect(
 def download(
     names: Annotated[
         list[str] | None,
-        Argument(metavar="[squad] [glove] [model]", help="[default: squad glove]"),
+        Argument(metavar="[squad] [squad2] [glove] [model]", help="[default: squad glove]"),
     ] = None,
 ) -> None:
-    """Fetch SQuAD 1.1 (35 MB), GloVe (862 MB) or the bundled model's vectors (91 MB).
+    """Fetch SQuAD 1.1 (35 MB) or 2.0 (46 MB), GloVe (862 MB), or the bundled model's vectors.
 
     They go into the cache, and their paths are printed.
     """
@@ -100,8 +100,9 @@ def download(
 
     sets = {"squad": [downloads.SQUAD_TRAIN, downloads.SQUAD_DEV], "glove": [downloads.GLOVE]}
     names = names or list(sets)
+    sets["squad2"] = [downloads.SQUAD2_TRAIN, downloads.SQUAD2_DEV]
     if unknown := set(names) - {*sets, "model"}:
-        raise InputError(f"cannot download {min(unknown)!r}: choose squad, glove or model")
+        raise InputError(f"cannot download {min(unknown)!r}: choose squad, squad2, glove or model")
     for path in downloads.fetch([file for name in names for file in sets.get(name, ())]):
         print(printable(str(path)))
     if "model" in names:

@@ -42,6 +42,10 @@ Decoding = Annotated[
     ),
 ]
 MaxAnswerLen = Annotated[int, Option(metavar="N", min=1, help="The longest span, in words.")]
+AllowNoAnswer = Annotated[
+    bool,
+    Option("--allow-no-answer", help="Give an empty answer where the text seems to hold none."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

@@ -25,6 +25,7 @@ def predict(
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the answers, as JSON.")],
     columns: options.Columns = None,
     models: options.Models = None,
+    allow_no_answer: options.AllowNoAnswer = False,
     decoding: options.Decoding = "span",
     max_answer_len: options.MaxAnswerLen = 16,
     fast: options.Fast = None,
@@ -35,7 +36,7 @@ def predict(
     questions.require_unique_ids()
     check_replaceable(out, "--out", "predictions", partial(_holds_predictions, questions))
     reader = options.load_reader(models, device, fast)
-    predictions = _predict(reader, questions, max_answer_len, decoding)
+    predictions = _predict(reader, questions, max_answer_len, decoding, allow_no_answer)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_json(out, predictions)
     for line in questions.tally.lines():
@@ -55,6 +56,7 @@ def evaluate(
         Option(metavar="FILE", help="List the wrong answers here: .csv, .tsv, .json or text."),
     ] = None,
     as_json: options.AsJson = False,
+    allow_no_answer: options.AllowNoAnswer = False,
     decoding: options.Decoding = "span",
     max_answer_len: options.MaxAnswerLen = 16,
     fast: options.Fast = None,
@@ -67,28 +69,35 @@ def evaluate(
 
     def answer() -> dict[str, str]:
         reader = options.load_reader(models, device, fast)
-        return _predict(reader, questions, max_answer_len, decoding)
+        return _predict(reader, questions, max_answer_len, decoding, allow_no_answer)
 
-    found = evaluation.evaluate(questions, answer, predictions, errors)
+    found = evaluation.evaluate(questions, answer, predictions, errors, allow_no_answer)
     scores = found.scores
     lines = [
         f"{scores.total:,} questions, by the SQuAD {found.rules} rules",
         f"official:      EM {scores.exact_match:.4f}  F1 {scores.f1:.4f}",
         f"first answer:  EM {scores.first_answer_exact_match:.4f}  F1 {scores.first_answer_f1:.4f}",
     ]
+    for half, x in found.halves.items():
+        name = {"HasAns": "answerable:", "NoAns": "unanswerable:"}[half]
+        lines.append(f"{name:<15}EM {x.exact_match:.4f}  F1 {x.f1:.4f}  of {x.total:,}")
     if found.analysis:
         lines += ["", *report.breakdown_lines(found.analysis)]
     print(json.dumps(found.as_dict()) if as_json else "\n".join(lines))
 
 
 def _predict(
-    reader: "Pipeline", questions: QuestionFile, max_answer_len: int, decoding: str
+    reader: "Pipeline",
+    questions: QuestionFile,
+    max_answer_len: int,
+    decoding: str,
+    allow_no_answer: bool,
 ) -> dict[str, str]:
     from rich.console import Console
     from rich.progress import track
 
     console = Console(stderr=True)
-    answers = reader.predict(questions, max_answer_len, decoding)
+    answers = reader.predict(questions, max_answer_len, decoding, allow_no_answer)
     if not console.is_terminal:
         return dict(answers)
     total = len(questions.examples)

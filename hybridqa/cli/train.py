@@ -36,7 +36,9 @@ Init = Annotated[str | None, option("DIR", "Fine-tune this model, which stays as
 
 
 def train(
-    train: Annotated[str | None, option("FILE", "Questions. [default: download SQuAD]")] = None,
+    train: Annotated[
+        list[str] | None, option("FILE", "Questions; repeat it for more. [default: download SQuAD]")
+    ] = None,
     dev: Annotated[str | None, option("FILE", "Questions that choose the best weights.")] = None,
     vectors: Annotated[
         str | None, option("FILE", "Word vectors, or hf:NAME. [default: download GloVe]")
@@ -57,6 +59,17 @@ def train(
     rivals: Annotated[
         float | None, option("X", "The share of questions given a wrong passage too. [default: 0]")
     ] = None,
+    retype: Annotated[
+        float | None, option("X", "The share shown as people type: no '?', keywords. [default: 0]")
+    ] = None,
+    paper_filter: Annotated[
+        bool | None,
+        typer.Option(
+            "--paper-filter",
+            help="Leave out unanswerable questions, and contexts over 450 words.",
+            show_default=False,
+        ),
+    ] = None,
     precision: Precision = None,
     seed: Seed = None,
     device: Device = None,
@@ -68,7 +81,7 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on a file of questions. `--preset best` has defaults of its own."""
-    flags = dict(locals())
+    flags = dict(locals()) | {"train": train or None}
     from hybridqa.qa.train import task
     from hybridqa.qa.train.settings import ReaderSettings
 

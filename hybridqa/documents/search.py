@@ -98,7 +98,7 @@ def candidates(
     texts = [readable(passage.text) for _, passage, _ in chosen]
     found = []
     read = reader.read_together(question, texts, _SPANS, max_words)
-    for (hit, passage, row), text, (mass, answers) in zip(chosen, texts, read, strict=True):
+    for (hit, passage, row), text, (mass, answers, _) in zip(chosen, texts, read, strict=True):
         bounds = sentences(passage.text)
         for x in (x for x in answers if any(map(str.isalnum, x["answer"]))):
             first = max(start for start, _ in bounds if start <= x["start"])

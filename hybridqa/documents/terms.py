@@ -4,6 +4,7 @@ from typing import Any
 
 import regex
 
+from hybridqa.text.common_words import COMMON
 from hybridqa.text.tokenizer import UNSPACED, lookup_form, plain_form
 from hybridqa.text.word_cache import WordCache
 
@@ -12,12 +13,6 @@ _WORD = regex.compile(
 )
 _NOT_IN_A_TERM = regex.compile(r"[\W_]")
 _LONGEST = 40
-_COMMON = frozenset(
-    """a an the and or but of in on at to for from by with as into than that this these those there
-    is are was were be been being am do does did has have had can could will would should may might
-    it its he she his her they them their i my me we our you your s t not if so
-    what which who whom whose when where why how many much""".split()  # noqa: SIM905
-)
 
 
 def terms_of(text: str) -> list[str]:
@@ -30,7 +25,7 @@ def _term(word: str) -> str:
 
     form = _NOT_IN_A_TERM.sub("", plain_form(lookup_form(word[:_LONGEST])).lower())
     stemmer: Any = Stemmer.Stemmer("english", 0)  # threads must not share one
-    return "" if form in _COMMON else stemmer.stemWord(form)
+    return "" if form in COMMON else stemmer.stemWord(form)
 
 
 _terms = WordCache(_term)

@@ -1,7 +1,9 @@
-"""From the logits of a context's windows to answer spans."""
+"""From the probabilities of a context's words to answer spans."""
 
+import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +47,27 @@ def best_spans(windows: Sequence[Window], top_k: int, max_words: int) -> list[Sp
             best = {place: best[place] for place in _ranked(best)[:top_k]}
             floor = min(best.values())
     return [Span(best[place], *place) for place in _ranked(best)[:top_k]]
+
+
+def distinct_spans(windows: Sequence[Window], max_words: int, taken: np.ndarray) -> Iterator[Span]:
+    """Best first, each clear of the words that are `taken`. It marks its own; so may the caller."""
+    heap: list[tuple[float, int, int, int, Window]] = []
+    order = count()
+
+    def offer(window: Window) -> None:
+        score, first, last = _best_span(window, max_words)
+        heapq.heappush(heap, (-score, first, last, next(order), window))
+
+    for window in windows:
+        offer(window)
+    while heap:
+        score, first, last, _, (offset, probabilities) = heapq.heappop(heap)
+        if not taken[first : last + 1].any():
+            yield Span(-score, first, last)
+            taken[first : last + 1] = True
+        free = ~taken[offset : offset + probabilities.shape[1]]
+        for low, high in np.flatnonzero(np.diff(free, prepend=False, append=False)).reshape(-1, 2):
+            offer(Window(offset + int(low), probabilities[:, low:high]))
 
 
 def _best_span(window: Window, max_words: int) -> Span:

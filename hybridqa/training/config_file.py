@@ -20,6 +20,9 @@ def from_flags(flags: dict[str, Any], kind: type[Settings], network_type: type) 
     given = {name: value for name, value in flags.items() if value is not None}
     for name in given.keys() & kind.SWITCHES:
         given |= _switched(kind, name, given.pop(name), "")
+    for name in given.keys() & kind.LISTS:
+        if isinstance(given[name], list) and len(given[name]) == 1:
+            (given[name],) = given[name]
     if isinstance(given.get("init"), str) and given["init"]:
         given["init"] = kind.model_named(given["init"], Path())
     if "config" not in given:
@@ -36,17 +39,20 @@ def from_keywords(
     keywords: dict[str, Any], kind: type[Settings], network_type: type
 ) -> dict[str, Any]:
     """As `from_flags`, for a call in Python, where the network's fields are keywords too."""
-    given = {
-        name: os.path.expanduser(str(x)) if isinstance(x, str | os.PathLike | torch.device) else x
-        for name, x in keywords.items()
-        if x is not None
-    }
+    given = {name: _as_typed(x) for name, x in keywords.items() if x is not None}
     network = {x.name: given.pop(x.name) for x in fields(network_type) if x.name in given}
     known = {x.name for x in fields(kind)} - {"network", "processes"} | {"config", *kind.SWITCHES}
     if unknown := given.keys() - known:
         raise TypeError(f"train() has no option {min(unknown)!r}")
     options = from_flags(given | {"network": network or None}, kind, network_type)
     return {name: value for name, value in options.items() if name != "out"}
+
+
+def _as_typed(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_as_typed(each) for each in value]
+    is_text = isinstance(value, str | os.PathLike | torch.device)
+    return os.path.expanduser(str(value)) if is_text else value
 
 
 def _switched(kind: type[Settings], name: str, value: object, place: str) -> dict[str, Any]:
@@ -80,7 +86,8 @@ def _read_config(path: Path, kind: type[Settings], network_type: type) -> dict[s
         elif name in kind.SWITCHES:
             options |= _switched(kind, name, value, f"{path}: ")
         elif name in (*kind.FILES, "init", "out"):
-            if not (isinstance(value, str) and value):
+            paths = value if name in kind.LISTS and isinstance(value, list) and value else [value]
+            if not all(isinstance(each, str) and each for each in paths):
                 raise InputError(f"{path}: {key} must be a path, not {value!r}")
             value = kind.model_named(value, path.parent) if name == "init" else value
             options[name] = anchored(value, path.parent)

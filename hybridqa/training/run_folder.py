@@ -13,8 +13,8 @@ import filelock
 from hybridqa.base.configs import stored
 from hybridqa.base.errors import InputError
 from hybridqa.base.files import PARTIAL, write_atomically, write_json
-from hybridqa.base.folder import FIRST_VERSION, blaming, read_versioned
-from hybridqa.training.settings import Settings, anchored, flag
+from hybridqa.base.folder import blaming, read_versioned, version_for
+from hybridqa.training.settings import Settings, anchored, flag, listed
 
 RECORD = "training.json"  # written first, so it marks a folder as a run
 LOG = "metrics.jsonl"
@@ -70,7 +70,7 @@ def settings_for(
 def check_same_data(other: Record, now: Record, whose: str) -> None:
     for name in now.settings.FILES:
         if other.digests.get(name) not in (None, now.digests.get(name)):
-            path = getattr(now.settings, name) or now.settings.init
+            path = " + ".join(listed(getattr(now.settings, name) or now.settings.init or ""))
             raise InputError(f"{path} differs from the {flag(name)} file that {whose}")
 
 
@@ -89,7 +89,11 @@ def locked(folder: Path) -> Iterator[None]:
 def write_record(folder: Path, record: Record) -> None:
     settings, kind = stored(record.settings), type(record.settings)
     settings |= {name: anchored(settings[name], Path.cwd()) for name in _paths(settings, kind)}
-    content = {"format_version": FIRST_VERSION, "kind": kind.KIND, "settings": settings}
+    content = {
+        "format_version": version_for(record.settings),
+        "kind": kind.KIND,
+        "settings": settings,
+    }
     write_json(folder / RECORD, content | {"digests": record.digests})
 
 

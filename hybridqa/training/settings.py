@@ -23,6 +23,7 @@ class Settings:
     KIND: ClassVar[str]  # as the run's record names it
     COMMAND: ClassVar[str]
     FILES: ClassVar[tuple[str, ...]]  # the fields that name data
+    LISTS: ClassVar[tuple[str, ...]] = ()  # those of them that may name several files
     FIXED_ON_RESUME: ClassVar[tuple[str, ...]] = ("batch_size", "lr", "seed", "network")
     # A file's key that is true or false, and the options that each of those stands for.
     SWITCHES: ClassVar[dict[str, dict[bool, dict[str, Any]]]] = {}
@@ -75,8 +76,14 @@ class Settings:
         return self.lr * (self.FINAL_LR_SHARE + (1 - self.FINAL_LR_SHARE) * cosine)
 
 
-def anchored(name: str, folder: Path) -> str:
-    """A path from `folder`, made absolute. `hf:NAME` is a path only if there is such a folder."""
+def listed(names: str | list[str]) -> list[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def anchored(name: Any, folder: Path) -> Any:
+    """Paths from `folder`, made absolute. `hf:NAME` is a path only if there is such a folder."""
+    if isinstance(name, list):
+        return [anchored(each, folder) for each in name]
     prefix = "hf:" if name.startswith("hf:") else ""
     path = os.path.abspath(folder / os.path.expanduser(name.removeprefix(prefix)))
     return name if prefix and not os.path.isdir(path) else prefix + path

@@ -158,8 +158,8 @@ class TrainingStep:
         return loss.clone()
 
     def _run(self, work: Callable[..., list[Tensor]], batch: Any = None) -> list[Tensor]:
-        fields = batch._asdict() if batch else {}
-        tables = [x for name in self.objective.tables if (x := fields.pop(name, None)) is not None]
+        fields = {name: x for name, x in batch._asdict().items() if x is not None} if batch else {}
+        tables = [fields.pop(name) for name in self.objective.tables if name in fields]
 
         def on(*values: Tensor) -> list[Tensor]:
             return (

@@ -41,8 +41,10 @@ def test_a_bad_context_is_refused_before_the_prompt(hybridqa, monkeypatch, tmp_p
 
 
 def test_control_characters_never_reach_the_terminal(hybridqa):
-    out = hybridqa(*ASK, "--context", "a\x1b[2J\rb\r\nc", "--question", "Who?", "--top-k", 99)[1]
-    assert "  a\\x1b[2J\\rb\r\nc\n" in out
+    out = hybridqa(
+        *ASK, "--context", "a\x1b[2J] of\rthe\r\nc", "--question", "Who?", "--top-k", 99
+    )[1]
+    assert "  a\\x1b[2J] of\\rthe\r\nc\n" in out
     assert "\x1b" not in out + hybridqa("inspect", "\x1b[2J")[2]
 
 

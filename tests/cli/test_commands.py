@@ -63,7 +63,7 @@ def test_ask_prints_markup_and_unprintable_text_as_text(hybridqa):
     ("arguments", "message"),
     [
         (["train", "--train", ""], "--train must be a path"),
-        (["download", "imagenet"], "choose squad, glove"),
+        (["download", "imagenet"], "choose squad, squad2, glove"),
         (["inspect", DATA["dev"], "--vectors", "a", "--model", "b"], "not both"),
         (["train", *DATA_FLAGS, "--train", "absent.json"], "cannot read absent.json"),
         (["train", *DATA_FLAGS, "--dev", DATA["vectors"]], "vectors.txt, line 1"),

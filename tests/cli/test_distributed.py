@@ -87,7 +87,7 @@ def test_two_processes_match_one_with_the_doubled_batch(hybridqa, tmp_path, grap
     for index, row in enumerate(rows):
         row["context"] += " e" * index
     flags = "train", "--fast", "--device", "cpu", "--config", write(tmp_path, {"dropout": 0}, "c")
-    flags += *DATA_FLAGS, "--train", write(tmp_path, rows), "--epochs", 3
+    flags += *DATA_FLAGS[2:], "--train", write(tmp_path, rows), "--epochs", 3
     program = ("--no-python", sys.executable, "-c", AS_ON_GPUS) if graphed else ("-m", "hybridqa")
     done = torchrun(*flags, "--batch-size", 3, "--out", tmp_path / "two", program=program)
     for line in ("but for the all-reduce", "goes on without CUDA graphs"):

@@ -66,6 +66,17 @@ def cached():
     return [p.name for p in downloads.GLOVE.path.parent.iterdir() if p.suffix != ".lock"]
 
 
+def test_squad2_comes_only_when_it_is_named(hybridqa, server, official):
+    official("SQUAD2_TRAIN", server.source("train"))
+    official("SQUAD2_DEV", server.source("dev"))
+    status, out, _ = hybridqa("download", "squad2")
+    found = {Path(line).name: Path(line).read_bytes() for line in out.splitlines()}
+    assert (status, found) == (
+        0,
+        {"train-v2.0.json": FILES["train"], "dev-v2.0.json": FILES["dev"]},
+    )
+
+
 def test_each_file_is_fetched_once(hybridqa, server):
     for _ in range(2):
         status, out, _ = hybridqa("download")

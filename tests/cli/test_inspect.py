@@ -23,7 +23,7 @@ def test_the_counts(hybridqa, file, tmp_path):
     vectors = write(tmp_path, b"a 1\ncat 2\nwho 3\n", "vectors.txt")
     found = json.loads(hybridqa("inspect", file, "--vectors", vectors, "--json")[1])
     names = "questions", "contexts", "repaired", "unusable", "empty", "unanswerable", "unlabelled"
-    assert [found[name] for name in (*names, "trainable")] == [6, 1, 1, 1, 1, 1, 1, 2]
+    assert [found[name] for name in (*names, "trainable")] == [6, 1, 1, 1, 1, 1, 1, 3]
     assert found["notes"]["repaired answer offsets"] == ["moved"]
     assert (found["vectors"]["words"], found["vectors"]["words_with_vectors"]) == (19, 7)
     assert found["lengths"]["answer"]["histogram"] == [

@@ -7,15 +7,25 @@ from tests.helpers import write
 from tools.held_out import split
 
 
-def test_every_twentieth_article_is_held_out_and_no_file_is_replaced(tmp_path):
-    source, parts = write(tmp_path, {"data": list(range(41))}), [tmp_path / x for x in "ab"]
-    split(source, *parts)
+def articles(folder, titles, name):
+    rows = [{"title": f"{name}{x}", "paragraphs": [{"context": f"about {x}"}]} for x in titles]
+    return write(folder, {"data": rows}, name)
+
+
+def titles_in(path):
+    return [article["title"] for article in json.loads(path.read_text())["data"]]
+
+
+def test_every_twentieth_title_is_held_out_and_no_file_is_replaced(tmp_path):
+    source, (fit, held) = articles(tmp_path, [*range(41), 19], "x"), (tmp_path / x for x in "ab")
+    split(source, fit, held)
     with pytest.raises(InputError, match="two new files"):
-        split(source, *parts[::-1])
-    fit, held = (json.loads(part.read_text())["data"] for part in parts)
-    assert (held, sorted(fit + held)) == ([19, 39], list(range(41)))
+        split(source, held, fit)
+    assert (titles_in(held), len(titles_in(fit))) == (["x19", "x39", "x19"], 39)
+    split(articles(tmp_path, [39, 5], "y"), tmp_path / "c", tmp_path / "d", like=held)
+    assert (titles_in(tmp_path / "c"), titles_in(tmp_path / "d")) == (["y5"], ["y39"])
 
 
 def test_too_few_articles_are_refused(tmp_path):
     with pytest.raises(InputError, match="at least 20 articles"):
-        split(write(tmp_path, {"data": [1]}), tmp_path / "a", tmp_path / "b")
+        split(articles(tmp_path, [1], "x"), tmp_path / "a", tmp_path / "b")

@@ -22,7 +22,9 @@ WORDS = 9, 20, 40, 31, 33, 5, 70, 64  # three shapes, once padded
 def trained(recorder, precision="fp32"):
     """The losses, all that a checkpoint would hold, and the step."""
     torch.manual_seed(0)
-    config = replace(PRESETS["best"], hidden_size=4, attention_size=3, vector_size=6)
+    config = replace(
+        PRESETS["best"], hidden_size=4, attention_size=3, vector_size=6, no_answer_logit=2
+    )
     step = TrainingStep(objective(HybridNetwork(config, "fast"), "muon"), precision=precision)
     if precision == "fp16":
         step.scaler = torch.amp.GradScaler("cpu", init_scale=8, growth_interval=3)
@@ -34,7 +36,8 @@ def trained(recorder, precision="fp32"):
         step.set_lr(1e-2 / (1 + index))
         batch = random_batch(5 + index % 2, words, 4, ragged=True, seed=index)
         tables = {"vectors": TABLES.vectors, "spellings": TABLES.spellings}
-        losses.append(step(batch._replace(answers=batch.answers[:4], **tables)))
+        batch.answers[index % 4], judged = -1, torch.arange(4) != index % 3
+        losses.append(step(batch._replace(answers=batch.answers[:4], judged=judged, **tables)))
     return [*losses, *step.state(), torch.get_rng_state()], step
 
 

@@ -1,5 +1,6 @@
 """The step that a GPU takes, on tensors that hold nothing."""
 
+from dataclasses import replace
 from unittest import mock
 
 import pytest
@@ -54,8 +55,8 @@ class Calls(TorchDispatchMode):
         return results
 
 
-def calls_of_a_second_step(preset, optimizer):
-    network = HybridNetwork(PRESETS[preset], "fast").to("meta")
+def calls_of_a_second_step(preset, optimizer, **changes):
+    network = HybridNetwork(replace(PRESETS[preset], **changes), "fast").to("meta")
     batch = random_batch(71, 56, 17)  # 64 questions, of which 7 have found a rival
     batch = batch._replace(answers=batch.answers[:64]).to("meta")
     step = TrainingStep(objective(network, optimizer))
@@ -79,6 +80,10 @@ def test_a_best_step_makes_at_most_350_calls():
 )
 def test_nothing_in_a_step_touches_the_host(preset, optimizer):
     assert calls_of_a_second_step(preset, optimizer).on_the_host == []
+
+
+def test_nor_does_the_no_answer_score():
+    assert calls_of_a_second_step("best", "muon", no_answer_logit=1.0).on_the_host == []
 
 
 def test_the_rehearsal_catches_a_read_back_and_a_tensor_from_the_host(monkeypatch):

@@ -2,7 +2,7 @@
 from each layer's inputs and output, with the reference's own pieces.
 """
 
-from bisect import bisect_left
+from bisect import bisect_right
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,11 @@ from torch.nn.functional import linear, pad
 
 from hybridqa import nn
 from hybridqa.ops.additive_attention import additive_weights
-from hybridqa.qa.decoding import Window
 from hybridqa.qa.network import variants
 from hybridqa.qa.pipeline import Pipeline
+from hybridqa.qa.reading import Query, go_on, prepare, queries_of, texts_of
 from hybridqa.qa.scorers.network import NetworkScorer
-from hybridqa.text.tokenizer import Tokens, tokenize
+from hybridqa.text.tokenizer import covering_words
 
 _MOST_SHOWN = 200  # passage words; more would not be legible
 
@@ -43,32 +43,29 @@ class Explanation(NamedTuple):
 def explain(reader: Pipeline, question: str, context: str, **options: Any) -> Explanation:
     """For one model, which no other thread is using. `options` are those of `reader.ask`."""
     answer = reader.ask(question, context, **options)
-    asked, tokens = tokenize(question).words, tokenize(context)
-    first = tokens.starts.index(answer["start"])
-    last = max(first, bisect_left(tokens.starts, answer["end"]) - 1)
-
-    def score(window: Window) -> float:
-        (start, end), words = window.probabilities, window.probabilities.shape[1]
-        inside = window.offset <= first and last < window.offset + words
-        return start[first - window.offset] * end[last - window.offset] if inside else -1
-
-    offset, probabilities = max(reader.windows(asked, tokens), key=score)
-    words = probabilities.shape[1]
-    window = Tokens(tokens.words[offset : offset + words], tokens.starts[offset : offset + words])
-    low = max(0, min((first + last) // 2 - offset - _MOST_SHOWN // 2, words - _MOST_SHOWN))
-    shown, start = slice(low, low + _MOST_SHOWN), offset + low
+    (query,) = queries_of([(question, context)])
+    (reading,) = prepare(reader.scorer, [query])(go_on)
+    _, tokens, (_, stops), words, windows = query.context
+    first, last = (
+        x + bisect_right(stops, x) for x in covering_words(tokens, answer["start"], answer["end"])
+    )
+    last = max(first, last)
+    window = max(windows, key=lambda x: min(first - x.start, x.stop - 1 - last))
+    size = len(words[window])
+    low = max(0, min((first + last) // 2 - window.start - _MOST_SHOWN // 2, size - _MOST_SHOWN))
+    part, start = slice(low, low + _MOST_SHOWN), window.start + low
     maps = [
-        x._replace(weights=x.weights[shown, shown] if x.over_passage else x.weights[shown])
-        for x in _maps(reader, asked, window)
+        x._replace(weights=x.weights[part, part] if x.over_passage else x.weights[part])
+        for x in _maps(reader, query._replace(context=query.context._replace(windows=[window])))
     ]
-    answer_words = range(first - start, last - start + 1)
-    place = start, len(tokens.words), answer_words
+    probabilities = np.insert(reading.probabilities, stops, 0, axis=1)[:, window][:, part]
+    place = start, len(words), range(first - start, last - start + 1)
     return Explanation(
-        answer, question, asked, window.words[shown], *place, maps, probabilities[:, shown]
+        answer, question, query.question, words[window][part], *place, maps, probabilities
     )
 
 
-def _maps(reader: Pipeline, question: list[str], passage: Tokens) -> list[Map]:
+def _maps(reader: Pipeline, query: Query) -> list[Map]:
     assert isinstance(reader.scorer, NetworkScorer)
     network = reader.scorer.network
     maps: list[Map] = []
@@ -80,7 +77,7 @@ def _maps(reader: Pipeline, question: list[str], passage: Tokens) -> list[Map]:
     layers = filter(None, (network.gated, network.self_matching, network.bidaf))
     hooks = [layer.register_forward_hook(record) for layer in layers]
     try:
-        reader.windows(question, passage)
+        reader.scorer.prepare(texts_of([query]))(go_on)
     finally:
         for hook in hooks:
             hook.remove()

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,10 +20,16 @@ class Evaluation(NamedTuple):
     scores: metrics.Scores
     rules: str
     analysis: Analysis | None
+    halves: dict[str, metrics.Scores]  # under the official script's names, where it is followed
 
     def as_dict(self) -> dict[str, Any]:
         breakdown = report.breakdown(self.analysis) if self.analysis else {}
-        return self.scores._asdict() | {"rules": self.rules} | breakdown
+        halves = {
+            f"{half}_{key}": value
+            for half, x in self.halves.items()
+            for key, value in (("exact", x.exact_match), ("f1", x.f1), ("total", x.total))
+        }
+        return self.scores._asdict() | {"rules": self.rules} | halves | breakdown
 
 
 def evaluate(
@@ -30,8 +37,10 @@ def evaluate(
     predict: Callable[[], dict[str, str]],
     predictions: Path | None,
     errors: Path | None,
+    allow_no_answer: bool = False,
 ) -> Evaluation:
     """Scores the file `predictions`, or else what `predict` gives. Lists the wrong in `errors`."""
+    questions = replace(questions, squad2=questions.squad2 or allow_no_answer)
     gold = questions.gold_answers()
     if errors:
         check_replaceable(errors, "--errors", "list of errors", report.is_report)
@@ -53,4 +62,9 @@ def evaluate(
         report.write_report(errors, analysis)
         _log.info("Wrote %s wrong answers to %s", f"{len(analysis.wrong):,}", errors)
     scores = metrics.score(gold, answers, squad2=questions.squad2)
-    return Evaluation(scores, "2.0" if questions.squad2 else "1.1", analysis)
+    halves = {
+        name: metrics.score(half, answers, squad2=True)
+        for name, has in (("HasAns", True), ("NoAns", False))
+        if allow_no_answer and (half := {i: x for i, x in gold.items() if bool(x) == has})
+    }
+    return Evaluation(scores, "2.0" if questions.squad2 else "1.1", analysis, halves)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hybridqa.qa.engine.layers import Layers
 from hybridqa.qa.engine.plan import Plan, Side, Value, Weights
-from hybridqa.qa.network.config import FLAGS, NetworkConfig
+from hybridqa.qa.network.config import NetworkConfig
 
 
 class Programs(NamedTuple):
@@ -15,14 +15,10 @@ class Programs(NamedTuple):
     int8: bool
 
 
-def table_width(config: NetworkConfig) -> int:
-    return 2 * config.hidden_size if config.project_vectors else config.vector_size
-
-
 def compiled(config: NetworkConfig, weights: Weights, int8: bool) -> Programs:
     words, network, project = Plan(int8), Plan(int8), {}
     if config.project_vectors:
-        project["weight"] = weights("words.project.weight", table_width(config), config.vector_size)
+        project["weight"] = weights("words.project.weight", config.word_size, config.vector_size)
     words.step("describe_words", project, {})
     _wire(config, network, weights)
     weights.check_all_taken()
@@ -86,9 +82,7 @@ class _Shared:
 
 
 def _word_inputs(config: NetworkConfig, plan: Plan) -> tuple[Value, Value]:
-    size = table_width(config)
-    width = size + FLAGS * config.word_flags + (1 + size) * config.align_words
-    p, q = Value(Side.PASSAGE, width), Value(Side.QUESTION, width)
+    p, q = Value(Side.PASSAGE, config.input_size), Value(Side.QUESTION, config.input_size)
     lengths = {"passage_lengths": p.side, "question_lengths": q.side}
     plan.step("word_inputs", lengths, {"passage": p, "question": q})
     return p, q

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from hybridqa.qa.engine.wiring import table_width
 from hybridqa.qa.network.config import FLAGS, NetworkConfig
 from hybridqa.text.spellings import spelling_cells
 from hybridqa.text.vocabulary import WordVectors
@@ -51,7 +50,7 @@ _NO_TABLES = _Tables({}, -1)
 class KnownWords:
     def __init__(self, config: NetworkConfig, vectors: WordVectors, program: Any) -> None:
         self._vectors, self._program = vectors, program
-        self._widths = {"table": table_width(config)}
+        self._widths = {"table": config.word_size}
         self._widths |= {"directions": config.vector_size} if config.align_words else {}
         self._widths |= {"spellings": FLAGS} if config.word_flags else {}
         self._capacity = _BYTES // (4 * sum(self._widths.values()))

@@ -10,9 +10,11 @@ from torch import Tensor
 from hybridqa.base.transfers import upload
 from hybridqa.ops.padding import pad_rows
 
+NO_WORD = -1  # both ends of an unanswerable question's answer
+
 
 class Batch(NamedTuple):
-    """Every batch of a data set shares the two tables, first and last.
+    """Every batch of a data set shares the two tables, `vectors` and `spellings`.
 
     If there are k more passages than answers, the last k are rivals: each holds no answer to its
     question, which is that of one of the first k, in order.
@@ -25,6 +27,7 @@ class Batch(NamedTuple):
     question_lengths: Tensor  # [B]
     answers: Tensor  # [B, 2], the first and the last word; only the loss reads it
     spellings: Tensor | None = None  # [words, 6]; only the word flags read it
+    judged: Tensor | None = None  # [B], the examples that train the no-answer score; by default all
 
     def to(self, device: torch.device | str) -> "Batch":
         return Batch._make(x if x is None else upload(x, device) for x in self)

@@ -1,12 +1,13 @@
 """What defines a network. A field added later needs a default that keeps today's behaviour."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Annotated, Literal
 
-from hybridqa.base.configs import WHEN_SET, Rate, Size, Switch
+from hybridqa.base.configs import WHEN_SET, Limit, Rate, Size, Switch
 
 MAX_PASSAGE_WORDS = 450  # in training, and in one window of a longer context
 FLAGS = 6  # the inputs that `word_flags` adds to each word
+_Logit = Annotated[float, Limit("from -1000 to 1000", ge=-1000, le=1000)]
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,24 @@ class NetworkConfig:
     residual: Switch = False  # around self-attention
     modelling_layer: Switch = False
     similarity_start: Switch = field(default=False, metadata=WHEN_SET)  # with its bias
+    # What the logit of all a window's spans together must pass for an answer to be likelier than
+    # none. A model that has never been trained for that has None.
+    no_answer_logit: _Logit | None = field(default=None, metadata=WHEN_SET)
 
     @property
     def longest_question(self) -> int | None:
         """A Transformer encoder's table of positions ends."""
         return None if self.encoder == "gru" else MAX_PASSAGE_WORDS
+
+    @property
+    def word_size(self) -> int:
+        """Of a word's vector, once it is projected."""
+        return 2 * self.hidden_size if self.project_vectors else self.vector_size
+
+    @property
+    def input_size(self) -> int:
+        """Of all that the encoder reads of a word."""
+        return self.word_size + FLAGS * self.word_flags + (1 + self.word_size) * self.align_words
 
     def __post_init__(self) -> None:
         has_heads = self.encoder == "transformer" or self.self_attention == "multi-head"

@@ -7,7 +7,7 @@ from torch.nn.functional import embedding, normalize
 
 from hybridqa.ops.padding import real_positions
 from hybridqa.qa.network.batch import Batch
-from hybridqa.qa.network.config import FLAGS, NetworkConfig
+from hybridqa.qa.network.config import NetworkConfig
 from hybridqa.qa.network.padding import dropout_as_if_padded as dropout
 from hybridqa.qa.network.word_flags import word_flags
 
@@ -20,13 +20,11 @@ _UNLIKE = -1e3  # padding's cosine. It is finite, so that a text with no words g
 class WordInputs(Module):
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
-        self.config, size = config, config.vector_size
+        self.config, self.size = config, config.input_size
         self.project = None
         if config.project_vectors:
-            size = 2 * config.hidden_size
-            self.project = Linear(config.vector_size, size, bias=False)
+            self.project = Linear(config.vector_size, config.word_size, bias=False)
             torch.nn.init.normal_(self.project.weight, std=0.1)
-        self.size = size + FLAGS * config.word_flags + (1 + size) * config.align_words
 
     def forward(self, batch: Batch, rate: float) -> tuple[Tensor, Tensor]:
         """For the passage, `[B, n, size]`, and for the question, `[B, m, size]`."""

@@ -27,6 +27,7 @@ class EngineScorer:
         self._model, self._program, self._int8 = model, programs.network, programs.int8
         self._words = KnownWords(model.config, model.vectors, programs.words)
         self.longest_question = model.config.longest_question
+        self.no_answer_logit = model.config.no_answer_logit
 
     def __reduce__(self) -> tuple[Callable[..., "EngineScorer"], tuple[Model, bool]]:
         return _packed_again, (self._model, self._int8)

@@ -1,22 +1,27 @@
 """Several scorers as one."""
 
 from collections.abc import Callable, Sequence
+from statistics import fmean
 
 import numpy as np
 
 from hybridqa.base.errors import InputError
 from hybridqa.qa.network.model import Model
-from hybridqa.qa.scorers.scorer import Scorer, Scoring, Texts, joint_softmax
+from hybridqa.qa.scorers.scorer import Scorer, Scoring, Texts, joint_softmax, log_sum
+
+_TINY = np.finfo(float).tiny  # keeps a logit finite
 
 
 class Ensemble:
-    """Its logits are the logarithm of its members' mean probabilities."""
+    """Its logits give its members' mean probabilities, and their mean evidence for an answer."""
 
     def __init__(self, members: Sequence[Scorer]) -> None:
         self._members = members
         self.longest_question = min(
             filter(None, (x.longest_question for x in members)), default=None
         )
+        levels = [x.no_answer_logit for x in members if x.no_answer_logit is not None]
+        self.no_answer_logit = fmean(levels) if len(levels) == len(members) else None
 
     def model(self) -> Model:
         raise InputError("an ensemble cannot be saved as one model: save each of its members")
@@ -28,8 +33,8 @@ class Ensemble:
             found, logits = [member(check_stop) for member in members], []
             for rows in texts.contexts:
                 windows = zip(*(joint_softmax(x[rows]) for x in found), strict=True)
-                with np.errstate(divide="ignore"):
-                    logits += [np.log(np.mean(opinions, axis=0)) for opinions in windows]
+                level = np.mean([log_sum(np.hstack(x[rows])) for x in found], axis=0)
+                logits += [np.log(np.mean(each, axis=0) + _TINY) + level for each in windows]
             return logits
 
         return score

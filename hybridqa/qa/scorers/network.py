@@ -30,6 +30,7 @@ class NetworkScorer:
     def __init__(self, network: HybridNetwork, vectors: WordVectors) -> None:
         self.network, self.vectors = network, vectors
         self.longest_question = network.config.longest_question
+        self.no_answer_logit = network.config.no_answer_logit
 
     def model(self) -> Model:
         weights = {name: x.numpy(force=True) for name, x in self.network.named_parameters()}

@@ -27,6 +27,10 @@ Scoring = Callable[[Callable[[], None]], list[np.ndarray]]
 class Scorer(Protocol):
     longest_question: int | None  # in words
 
+    @property
+    def no_answer_logit(self) -> float | None:
+        """As a network's config has it."""
+
     def model(self) -> Model:
         """What it scores by, to be saved."""
 
@@ -41,6 +45,12 @@ def batches_by_length(texts: Texts, words: int) -> Iterator[list[int]]:
     while done < len(order):
         yield (group := order[done : done + max(1, words // lengths[order[done]])])
         done += len(group)
+
+
+def log_sum(logits: np.ndarray) -> np.ndarray:
+    """Of `[2, words]`: the logarithm of the sum of each row's exponentials."""
+    top = logits.max(axis=1, keepdims=True)
+    return top + np.log(np.exp(logits - top).sum(axis=1, keepdims=True))
 
 
 def joint_softmax(logits: Sequence[np.ndarray]) -> list[np.ndarray]:

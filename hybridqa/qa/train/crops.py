@@ -1,5 +1,6 @@
 """Short parts of a passage around its answer, which cost less to train on than all of it."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,7 +18,23 @@ class Passages:
         self.lengths = np.fromiter(map(len, passages), np.int64)
         self.bounds = np.concatenate([[0], self.lengths.cumsum()])
         closings = np.flatnonzero(ends[self.words]) + 1
-        self._sentences = np.sort(np.concatenate([self.bounds, closings]))
+        self._sentences = np.union1d(self.bounds, closings)
+
+    def split(self, parts: np.ndarray) -> "Passages":
+        """The same words, with each passage in that many even parts."""
+        owners = np.repeat(np.arange(len(parts)), parts)
+        numbers = np.arange(len(owners)) - (parts.cumsum() - parts)[owners]
+        starts = self.bounds[owners] + numbers * self.lengths[owners] // parts[owners]
+        finer = copy.copy(self)
+        finer.bounds = np.append(starts, len(self.words))
+        finer.lengths = np.diff(finer.bounds)
+        finer._sentences = np.union1d(self._sentences, starts)
+        return finer
+
+    def sentences(self, passage: int) -> np.ndarray:
+        """The place of each one's first word."""
+        low, high = self._sentences.searchsorted(self.bounds[passage : passage + 2])
+        return self._sentences[low:high]
 
     def rows(self, starts: np.ndarray, lengths: np.ndarray, padding: int) -> np.ndarray:
         columns = np.arange(lengths.max(initial=0))
@@ -29,7 +46,7 @@ class Passages:
         passages: np.ndarray,
         first: np.ndarray,
         last: np.ndarray,
-        words: int,
+        words: int | np.ndarray,
         draws: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The start and length of a part of each passage. All places count along `self.words`.

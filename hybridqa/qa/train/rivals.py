@@ -23,17 +23,23 @@ class Rivals:
         self._uses = np.sort(self._forms[passages.words] * self._count + owners)
 
     def choose(
-        self, passages: np.ndarray, questions: np.ndarray, answers: np.ndarray, words: int
+        self,
+        passages: np.ndarray,
+        ranges: np.ndarray,
+        questions: np.ndarray,
+        answers: np.ndarray,
+        words: int,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Which examples get a rival, and each rival's start and length in `Passages.words`.
 
         `questions` and `answers` have a row of words for each example, padded with -1. A rival is
-        at most `words` words of a nearby passage; likelier, the more it shares with the question.
+        at most `words` words of a passage near the example's, from the first in its row of `ranges`
+        up to the second; likelier, the more it shares with the question.
         It is cut as a true passage is, around a word of the question, so the cut gives nothing
         away. There is none if every nearby passage has all the answer's words.
         """
-        nearest = np.maximum(passages - _REACH, 0)
-        counts = np.minimum(passages + _REACH + 1, self._count) - nearest
+        nearest = np.maximum(passages - _REACH, ranges[:, 0])
+        counts = np.minimum(passages + _REACH + 1, ranges[:, 1]) - nearest
         texts = np.concatenate([questions, answers], axis=1)
         forms, width = np.where(texts < 0, -1, self._forms[texts]), questions.shape[1]
         holds = self._holds(forms, nearest, counts)
@@ -64,3 +70,15 @@ class Rivals:
         holds = np.zeros((forms.size, len(_NEAR)), bool)
         holds[asking, uses - firsts.ravel()[asking]] = True
         return holds.reshape(*forms.shape, -1)
+
+
+def likest_word(passages: Passages, forms: np.ndarray, passage: int, question: np.ndarray) -> int:
+    """Where an unanswerable question seems answered: in the sentence that shares the most with it.
+
+    That sentence's middle word, as a place in `Passages.words`.
+    """
+    starts, end = passages.sentences(passage), passages.bounds[passage + 1]
+    matches = forms[passages.words[starts[0] : end], None] == forms[question]
+    shared = np.logical_or.reduceat(matches, starts - starts[0])
+    best = (shared @ np.log((len(starts) + 1) / np.maximum(shared.sum(axis=0), 1))).argmax()
+    return (starts[best] + np.append(starts, end)[best + 1]) // 2

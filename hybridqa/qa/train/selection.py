@@ -1,41 +1,71 @@
 """Which questions training can use."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hybridqa.base.tally import Tally
 from hybridqa.qa.network.config import MAX_PASSAGE_WORDS
 from hybridqa.qa.questions.files import Example
-from hybridqa.text.tokenizer import covering_words, tokenize
+from hybridqa.text.lines import lines_of, with_stops
+from hybridqa.text.tokenizer import Tokens, covering_words, tokenize
 
 MAX_QUESTION_WORDS = 30
 
 UNLABELLED = "left out of training, as no answers are given"
 UNANSWERABLE = "left out of training as unanswerable"
 LONG_PASSAGE = f"left out of training, as the context passes {MAX_PASSAGE_WORDS} words"
+LONG_ANSWER = f"left out of training, as the answer passes {MAX_PASSAGE_WORDS} words"
 LONG_QUESTION = f"questions cut to {MAX_QUESTION_WORDS} words for training"
 
 
 class Selected(NamedTuple):
-    passage: list[str]  # one list, for questions that follow one another about it
+    passage: list[str]  # one list for a long context, and for questions that follow one another
     question: list[str]
-    answer: tuple[int, int]  # its first word and its last
+    answer: tuple[int, int] | None  # its first word and its last, unless there is none
 
 
-def trainable(examples: Iterable[Example], tally: Tally) -> Iterator[Selected]:
-    context = None
+class _Context(NamedTuple):
+    tokens: Tokens
+    stops: list[int]
+    words: list[str]  # with those stops
+
+
+def trainable(
+    examples: Iterable[Example], tally: Tally, paper_filter: bool = False
+) -> Iterator[Selected]:
+    """`paper_filter` leaves out long contexts and unanswerable questions, and ignores lines."""
+    text, long = None, dict[str, _Context]()
     for example in examples:
-        if not example.answers:
+        if example.answers is None or (paper_filter and not example.answers):
             tally.add(UNLABELLED if example.answers is None else UNANSWERABLE, example.id)
-        if example.span is None or example.is_empty:  # the file's own tally has the rest
             continue
-        if example.context != context:
-            context, tokens = example.context, tokenize(example.context)
-        if len(tokens.words) > MAX_PASSAGE_WORDS:
-            tally.add(LONG_PASSAGE, example.id)
-            continue
+        if (example.answers and example.span is None) or example.is_empty:
+            continue  # the file's own tally has these
+        if example.context != text:
+            context = long.get(text := example.context) or _context(text, paper_filter)
+        if len(context.words) > MAX_PASSAGE_WORDS:
+            long[example.context] = context
+            if paper_filter:
+                tally.add(LONG_PASSAGE, example.id)
+                continue
+        answer = None
+        if example.span:
+            first, last = covering_words(context.tokens, *example.span)
+            answer = (
+                first + bisect_right(context.stops, first),
+                last + bisect_right(context.stops, last),
+            )
+            if answer[1] - answer[0] >= MAX_PASSAGE_WORDS:
+                tally.add(LONG_ANSWER, example.id)
+                continue
         question = tokenize(example.question).words
         if len(question) > MAX_QUESTION_WORDS:
             tally.add(LONG_QUESTION, example.id)
-        answer = covering_words(tokens, *example.span)
-        yield Selected(tokens.words, question[:MAX_QUESTION_WORDS], answer)
+        yield Selected(context.words, question[:MAX_QUESTION_WORDS], answer)
+
+
+def _context(text: str, paper_filter: bool) -> _Context:
+    tokens = tokenize(text)
+    stops = [] if paper_filter else lines_of(text, tokens).stops
+    return _Context(tokens, stops, with_stops(tokens.words, stops))

@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 
-from hybridqa.base.configs import WHEN_SET, File, Limit
+from hybridqa.base.configs import WHEN_SET, File, Files, Limit, Switch
 from hybridqa.base.errors import InputError
 from hybridqa.ops import dispatch
 from hybridqa.qa.network.config import PRESETS
 from hybridqa.qa.store import model_folder
-from hybridqa.training.settings import Settings
+from hybridqa.training.settings import Settings, listed
 
 _Words = Annotated[int, Limit("a whole number of words, or 0", ge=0)]
 _Share = Annotated[float, Limit("from 0 to 1", ge=0, le=1)]
@@ -34,12 +34,16 @@ class ReaderSettings(Settings):
     KIND = "reader"
     COMMAND = "hybridqa train"
     FILES = ("train", "dev", "vectors")
-    FIXED_ON_RESUME = ("preset", "optimizer", "crop", "rivals", *Settings.FIXED_ON_RESUME)
+    LISTS = ("train",)
+    FIXED_ON_RESUME = (
+        *("preset", "optimizer", "crop", "rivals", "retype", "paper_filter"),
+        *Settings.FIXED_ON_RESUME,
+    )
     SWITCHES: ClassVar = {"fast": {True: {"backend": "fast"}, False: {"backend": "reference"}}}
     FINAL_LR_SHARE = 0.01  # the paper's decay, from 1e-3 to 1e-5
     MAX_GRAD_NORM = 5.0
 
-    train: File | None = None
+    train: Files | None = None
     dev: File | None = None
     vectors: File | None = None
     columns: _Columns | None = field(default=None, metadata=WHEN_SET)
@@ -48,6 +52,14 @@ class ReaderSettings(Settings):
     optimizer: Literal["adam", "muon"] = "adam"
     crop: _Words = 0  # the words that a passage is cut to for most of the run; 0 cuts none
     rivals: _Share = 0.0  # the share of questions that also get a passage without their answer
+    retype: _Share = field(default=0.0, metadata=WHEN_SET)  # the share shown as people type them
+    # It leaves out long contexts and unanswerable questions, as every run of format 1 did.
+    paper_filter: Switch = field(default=True, metadata=WHEN_SET)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.train is not None and not (self.train and all(listed(self.train))):
+            raise InputError(f"--train must be a path, or a list of paths, not {self.train!r}")
 
     @classmethod
     def model_named(cls, name: str, beside: Path) -> str:
@@ -63,4 +75,4 @@ class ReaderSettings(Settings):
     def defaults_for(cls, options: dict[str, Any]) -> dict[str, Any]:
         if "init" in options and "preset" in options:
             raise InputError("--init takes its network from that model, so leave out --preset")
-        return _BEST_RECIPE if options.get("preset") == "best" else {}
+        return {"paper_filter": False} | (_BEST_RECIPE if options.get("preset") == "best" else {})

@@ -1,4 +1,4 @@
-"""Trains the hybrid network on a question file: the work behind `hybridqa train`."""
+"""Trains the hybrid network on question files: the work behind `hybridqa train`."""
 
 import hashlib
 import logging
@@ -25,13 +25,14 @@ from hybridqa.qa.questions.names import ADVICE
 from hybridqa.qa.scorers.network import USES, NetworkScorer
 from hybridqa.qa.store import load_vectors, read_config, save_description
 from hybridqa.qa.train.dataset import TrainingSet
-from hybridqa.qa.train.objective import objective
+from hybridqa.qa.train.objective import evidence, objective
 from hybridqa.qa.train.selection import UNLABELLED
 from hybridqa.qa.train.settings import ReaderSettings
 from hybridqa.text.vectors import read_vectors
 from hybridqa.training.checkpoint import Position
 from hybridqa.training.memory import built
 from hybridqa.training.run import run
+from hybridqa.training.settings import listed
 from hybridqa.training.step import PRECISIONS
 from hybridqa.training.task import Measure, Origin, changed, size_line, start_from
 
@@ -53,8 +54,9 @@ class QuestionAnswering:
         own = {name: _read(settings, name, origin) for name in _SETS if getattr(settings, name)}
         self.settings = settings = _with_official_files(settings)  # after the user's have passed
         assert settings.train is not None
-        self.train_file = own.get("train") or read_questions(settings.train)
-        self.dev_file = own.get("dev") or (read_questions(settings.dev) if settings.dev else None)
+        self.train_files = own.get("train") or [read_questions(str(settings.train))]
+        dev = own.get("dev") or ([read_questions(settings.dev)] if settings.dev else [])
+        self.dev_file = dev[0] if dev else None
         self.dev_measure = Measure("f1", True) if self.dev_file else None
         if self.dev_file:
             self.gold = self.dev_file.gold_answers()
@@ -80,19 +82,51 @@ class QuestionAnswering:
         config = replace(config, vector_size=self.vectors.size)
         network = built(lambda: HybridNetwork(config, settings.backend), origin.device)
         start_from(network, origin)
-        self.model = place(network, origin.device, _uses(settings))
+
+        self.data = self._training_set(origin.device)
+        self.lengths = self.data.lengths
+        self.model = place(network, origin.device, _uses(settings, self.data))
+        if config.no_answer_logit is None and self.data.unanswerable.any():
+            self.model.config = replace(config, no_answer_logit=self._usual_evidence())
         self.objective = objective(self.model, settings.optimizer)
 
-        self.data = TrainingSet(self.train_file.examples, self.vectors, origin.device)
-        if not len(self.data):
-            reasons = "; ".join(self.train_file.tally.lines() + self.data.tally.lines())
-            if UNLABELLED in self.data.tally:
-                reasons += f". If the answers' column is called otherwise, {ADVICE}"
-            raise InputError(f"{settings.train} has no question to train on. {reasons}")
-        self.lengths = self.data.lengths
+    def _training_set(self, device: torch.device) -> TrainingSet:
+        settings, (first, *more) = self.settings, (file.examples for file in self.train_files)
+        data = TrainingSet(
+            first,
+            self.vectors,
+            device,
+            more=more,
+            paper_filter=settings.paper_filter,
+            retype=settings.retype,
+        )
+        for file, tally, count in zip(self.train_files, data.tallies, data.counts, strict=True):
+            if not count:
+                reasons = "; ".join(file.tally.lines() + tally.lines())
+                if UNLABELLED in tally:
+                    reasons += f". If the answers' column is called otherwise, {ADVICE}"
+                raise InputError(f"{file.path} has no question to train on. {reasons}")
+        if data.unanswerable.all():
+            names = " + ".join(str(file.path) for file in self.train_files)
+            raise InputError(
+                f"{names} has no question to train on but unanswerable ones, which would teach "
+                "the model never to answer. Add another --train with answers"
+            )
+        return data
+
+    @torch.no_grad()
+    def _usual_evidence(self) -> float:
+        """A no-answer logit that leaves the starting weights undecided, whatever they are."""
+        some = range(0, len(self.data), -(-len(self.data) // 32))
+        logits = self.model(self.data.batch(list(some), self.settings.crop))
+        return round(evidence(torch.stack(logits, dim=1)).median().item(), 1)
 
     def batch(self, examples: list[int], progress: float) -> Batch:
-        return self.data.batch(examples, self.settings.crop_at(progress), self.settings.rivals)
+        crop, judges = (
+            self.settings.crop_at(progress),
+            self.model.config.no_answer_logit is not None,
+        )
+        return self.data.batch(examples, crop, self.settings.rivals, judges)
 
     def terms(self, examples: list[int]) -> int:
         return len(examples)
@@ -107,19 +141,26 @@ class QuestionAnswering:
     @cached_property
     def _predict_dev(self) -> Callable[[Callable[[], None]], dict[str, str]]:
         assert self.dev_file is not None
-        return Pipeline(NetworkScorer(self.model, self.vectors)).predictor(self.dev_file)
+        scorer = NetworkScorer(self.model, self.vectors)
+        no_answer = scorer.no_answer_logit is not None and () in self.gold.values()
+        return Pipeline(scorer).predictor(self.dev_file, no_answer)
 
     def digests(self) -> dict[str, str | None]:
         return {
-            "train": _digest(self.train_file),
+            "train": "+".join(map(_digest, self.train_files)),
             "dev": _digest(self.dev_file) if self.dev_file else None,
             "vectors": self.vectors.digest(),
         }
 
     def summary(self) -> Iterator[str]:
-        settings, train, words = self.settings, self.train_file, self.data.words
-        yield f"{train.path}: training on {len(self.data):,} of {len(train.examples):,} questions"
-        yield from (f"  {line}" for line in train.tally.lines() + self.data.tally.lines())
+        settings, data, words = self.settings, self.data, self.data.words
+        for file, tally, count in zip(self.train_files, data.tallies, data.counts, strict=True):
+            yield f"{file.path}: training on {count:,} of {len(file.examples):,} questions"
+            yield from (f"  {line}" for line in file.tally.lines() + tally.lines())
+        if count := data.long.sum():
+            yield f"questions on long contexts, each given a window and a rival: {count:,}"
+        if count := data.unanswerable.sum():
+            yield f"unanswerable questions, which train the no-answer score: {count:,}"
         if dev := self.dev_file:
             yield f"{dev.path}: scoring {len(self.gold):,} of {len(dev.examples):,} questions"
             yield from (f"  {line}" for line in dev.tally.lines())
@@ -129,7 +170,7 @@ class QuestionAnswering:
         )
         name = f"fine-tuning {settings.init}" if settings.init else f"preset {settings.preset}"
         yield f"{name}: {size_line(self.model, settings)}, back end {settings.backend}"
-        yield f"kernels: {kernels_of(self.model, _uses(settings)[0])}"
+        yield f"kernels: {kernels_of(self.model, _uses(settings, data)[0])}"
 
     def describe(self, out: Path) -> None:
         save_description(out, self.model.config, self.vectors)
@@ -139,19 +180,22 @@ class QuestionAnswering:
             raise InputError(f"the copy of the word vectors in {out} is damaged")
 
 
-def _read(settings: ReaderSettings, name: str, origin: Origin) -> QuestionFile:
+def _read(settings: ReaderSettings, name: str, origin: Origin) -> list[QuestionFile]:
     """A run that format 1's release began keeps the examples that it read then."""
-    path, began = getattr(settings, name), origin.digests.get(name)
-    for columns, exact in [(settings.columns, False), (None, True)] if began else ():
+    paths, began = listed(getattr(settings, name)), origin.digests.get(name)
+    for columns, exact in (
+        [(settings.columns, False), (None, True)] if began and not paths[1:] else ()
+    ):
         with suppress(InputError):
-            if began == _digest(file := read_questions(path, columns, exact)):
-                return file
-    return read_questions(path, settings.columns)
+            if began == _digest(file := read_questions(paths[0], columns, exact)):
+                return [file]
+    return [read_questions(path, settings.columns) for path in paths]
 
 
-def _uses(settings: ReaderSettings) -> list[Use]:
+def _uses(settings: ReaderSettings, data: TrainingSet) -> list[Use]:
     """A whole batch with its rivals, an epoch's last few examples, and scoring."""
-    whole = settings.batch_size + math.ceil(settings.rivals * settings.batch_size)
+    rivals = min(settings.rivals + data.long.mean(), 1)
+    whole = settings.batch_size + math.ceil(rivals * settings.batch_size)
     steps = [Use(rows, PRECISIONS[settings.precision], True) for rows in (min(whole, 1024), 1)]
     return [*steps, *(USES if settings.dev else ())]
 

@@ -16,8 +16,12 @@ def example(context, question, answer):
     return Example(question, context, question, (answer,), (start, start + len(answer)))
 
 
-def training_set(*examples):
-    return TrainingSet(examples, read_vectors(DATA["vectors"]))
+def unanswerable(context, question):
+    return Example(question, context, question, (), None)
+
+
+def training_set(*examples, **options):
+    return TrainingSet(examples, read_vectors(DATA["vectors"]), **options)
 
 
 def texts(data, rows, lengths):

@@ -19,8 +19,19 @@ def test_what_training_leaves_out_or_cuts_is_counted():
         Example("empty", "a", "", ("a",), (0, 1)),
     ]
     vectors = read_vectors(DATA["vectors"])
-    data = dataset.TrainingSet(examples, vectors)
-    assert data.tally == {
+    huge = Example("huge", "a " * 451, "Who?", ("a " * 451,), (0, 901))
+    data = dataset.TrainingSet([*examples, huge], vectors)
+    assert data.tallies == [
+        {
+            selection.LONG_QUESTION: ["fits"],
+            selection.UNLABELLED: ["unlabelled"],
+            selection.LONG_ANSWER: ["huge"],
+        }
+    ]
+    assert data.counts == [4]
+    data = dataset.TrainingSet(examples, vectors, paper_filter=True)
+    (tally,) = data.tallies
+    assert tally == {
         selection.LONG_QUESTION: ["fits"],
         selection.LONG_PASSAGE: ["long"],
         selection.UNANSWERABLE: ["impossible"],

@@ -31,7 +31,8 @@ def stored(config: Any) -> dict[str, Any]:
 
 
 def has_later_fields(config: Any) -> bool:
-    return any(
+    """Or a list of files, where the first release takes one."""
+    return any(isinstance(x, list) for x in vars(config).values()) or any(
         x.metadata == WHEN_SET and getattr(config, x.name) != x.default for x in fields(config)
     )
 

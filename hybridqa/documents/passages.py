@@ -53,8 +53,11 @@ def sentences(text: str) -> list[tuple[int, int]]:
 
 
 def readable(text: str) -> str:
-    """With spaces for markup, which the reader has never met. Offsets stay."""
-    return _MARKUP.sub(lambda match: " " * len(match[0]), text)
+    """With white space for markup, which the reader has never met. Offsets stay.
+
+    A tab ends a cell, as a bar does. So would a run of plain spaces.
+    """
+    return _MARKUP.sub(lambda x: ("\t" if "|" in x[0] else "\u00a0") * len(x[0]), text)
 
 
 def _sections(layout: Layout) -> Iterator[tuple[str, list[Block]]]:

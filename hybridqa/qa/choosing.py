@@ -16,7 +16,7 @@ from hybridqa.text.edges import mended
 from hybridqa.text.tokenizer import covering_words
 
 ANSWER_WORDS = 16
-_SPARE_SPANS = 4096  # that are tried beyond `top_k`, as mending makes some of them one
+_SPARE_SPANS = 1024  # that are tried beyond `top_k`, as mending makes some of them one
 
 Answer = dict[str, Any]
 
@@ -59,22 +59,26 @@ def answers_of(context: Context, reading: Reading, options: Options) -> list[Ans
 
 def _argmax(context: Context, reading: Reading) -> _Found:
     """The paper's rule, as it is: no line ends an answer, and nothing mends it."""
-    score, first, last = rules.argmax_span(_windows(reading, []))
+    words, first = len(context.tokens.words), int(reading.probabilities[0].argmax())
+    low = max(0, min(first - MAX_PASSAGE_WORDS // 2, words - MAX_PASSAGE_WORDS))
+    near = rules.Window(low, reading.probabilities[:, low : low + MAX_PASSAGE_WORDS])
+    score, first, last = rules.argmax_span(near)
     start = context.tokens.starts[first]
     return _Found(score, start, context.tokens.end(last) if last >= first else start)
 
 
 def _best(context: Context, reading: Reading, top_k: int, max_words: int) -> list[_Found]:
-    windows, tried = _windows(reading, context.lines.firsts), top_k
+    windows, found = _windows(reading, context.lines.firsts), dict[tuple[int, int], _Found]()
+    done, tried = 0, top_k
     while True:
-        spans, found = rules.best_spans(windows, tried, max_words), dict[Any, _Found]()
-        for x in (_placed(context, span, max_words) for span in spans):
+        spans = rules.best_spans(windows, tried, max_words)
+        for x in (_placed(context, span, max_words) for span in spans[done:]):
             found.setdefault((x.start, x.end), x)
             if len(found) == top_k:
                 break
         if len(found) == top_k or len(spans) < tried or tried >= 2 * top_k + _SPARE_SPANS:
             return list(found.values())
-        tried *= 4
+        done, tried = tried, 4 * tried
 
 
 def _apart(context: Context, reading: Reading, max_words: int) -> Iterator[_Found]:
@@ -82,8 +86,9 @@ def _apart(context: Context, reading: Reading, max_words: int) -> Iterator[_Foun
     for span in rules.distinct_spans(_windows(reading, context.lines.firsts), max_words, taken):
         found = _placed(context, span, max_words)
         first, last = covering_words(context.tokens, found.start, found.end)
+        taken[first : last + 1] = True
         if not given[first : last + 1].any():
-            taken[first : last + 1] = given[first : last + 1] = True
+            given[first : last + 1] = True
             yield found
 
 

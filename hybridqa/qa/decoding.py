@@ -91,8 +91,8 @@ def _ranked(scores: dict[tuple[int, int], float]) -> list[tuple[int, int]]:
     return sorted(scores, key=lambda place: (-scores[place], place))
 
 
-def argmax_span(windows: Sequence[Window]) -> Span:
-    """The paper's rule: the likeliest start and its window's likeliest end, in either order."""
-    offset, (start, end) = max(windows, key=lambda window: window.probabilities[0].max())
+def argmax_span(window: Window) -> Span:
+    """The paper's rule: the likeliest start and the likeliest end, in either order."""
+    offset, (start, end) = window
     first, last = int(start.argmax()), int(end.argmax())
     return Span(float(start[first] * end[last]), offset + first, offset + last)

@@ -12,13 +12,23 @@ from hybridqa.text.tokenizer import Tokens
 STOP = "."
 _ENDS = "\n\r\f\v\x85\u2028\u2029"
 _LINE = re.compile(f"[^{_ENDS}]+")
-_ANY_BREAK = re.compile(f"[{_ENDS}\t|]")
 _BLANK = re.compile(r"[\f\u2029]|\n[^\n]*\n|\r[^\r\n]*\r")
-_CELL = re.compile(r"\t+|(?<!\S)\|(?!\S)")
-_ITEM = re.compile(r"[-*+–>]\s|[•◦▪‣·|]|(?:\d{1,2}(?:\.\d{1,2})*|[a-z])[.)]\s|[(\[][\w ][)\]]\s")
+_CELL = re.compile(r"\t+|\||(?<=\S) {3,}(?=\S)")
+_QUOTING = re.compile(r"(?:>+|#|//+) ")  # before each line of a reply or a comment
+_ITEM = re.compile(
+    r"""[^\w\s"'(\[&/=—,.;:§]\s | [•◦▪‣·|] | (?:\d{1,2}(?:\.\d{1,2})*|[a-z]|[ivx]{2,4})[.)]\s
+      | [(\[](?:[\w ]|[ivx]{2,4}|\d\d)[)\]]\s""",
+    re.VERBOSE,
+)
 _HEADING = re.compile(r"#{1,6}\s|([-=~_*])\1\1|\[[^]]{1,40}\]$")
-_KEY = re.compile(r"""["']?\w[\w/#'’&()".-]{0,40}(?: [\w/#'’&()".-]{1,40}){0,3} ?[:=](?:\s|$)""")
-_SENTENCE_END = re.compile(r"""[\w)"”][.!?]["'”’)]?(?:\s|$)|[。！？]""")
+_KEY = re.compile(
+    r"""["']?\w[\w/\#'’&()".-]{0,60} (?:(?<!\w{4}\.)[ ][\w/\#'’&()".-]{1,40}){0,3} [ ]?[:=](?:\s|$)
+      | (?:export[ ])?[\w.-]{1,80}=""",
+    re.VERBOSE,
+)
+_SENTENCE_END = re.compile(
+    r"""(?:[a-z]{3}|[A-Z]{3}|[\d)"”])[.!?]["'”’)]?\s|[.!?]["'”’)]?$|[。！？]"""
+)
 _CLOSING = frozenset(".?!:;。！？")
 _NEAR = 3  # lines on either side, which show the page's width
 _NARROWEST, _WIDEST = 20, 120  # characters in a line of wrapped prose
@@ -39,7 +49,7 @@ class _Line(NamedTuple):
 
 
 def lines_of(text: str, tokens: Tokens) -> Lines:
-    if not _ANY_BREAK.search(text):
+    if not any(gap in text for gap in (*_ENDS, "\t", "|", "   ")):
         return Lines([], [])
 
     def places(offsets: Iterator[int]) -> set[int]:
@@ -78,29 +88,38 @@ def _runs_on(
 ) -> bool:
     """`apart`: a blank line or a page's end follows it. `wrapped`: the line before ran into it."""
     this, following = line.text, after[0].text
-    keyed, next_keyed = not wrapped and _KEY.match(this), _KEY.match(following)
+    if (quoting := _QUOTING.match(this)) and following.startswith(quoting[0]):
+        this, following = this[quoting.end() :].lstrip(), following[quoting.end() :].lstrip()
     if _HEADING.match(this) or _HEADING.match(following) or _ITEM.match(following):
         return False
-    if next_keyed and (keyed or _ITEM.match(this)):
-        return False
-    last_word, first_word = this.rsplit(None, 1)[-1], following.split(None, 1)[0]
-    if not next_keyed and (last_word in COMMON or this[-1] == ","):
+    labelled = not wrapped and (_KEY.match(this) or _ITEM.match(this))
+    words, first_word = this.split(), following.split(None, 1)[0]
+    if next_keyed := _KEY.match(following):
+        if labelled:
+            return False
+    elif labelled and not apart and after[0].indent > line.indent:
         return True
+    common = sum(word in COMMON for word in (this.lower() if this.isupper() else this).split())
     unfinished, small = this[-1] not in _CLOSING, following[0].islower() and not next_keyed
     if apart:
-        return small and unfinished and len(this) >= 2 * _NARROWEST
-    full = len(this) + 1 + len(first_word) > 0.75 * max(
-        len(x.text) for x in (*before, line, *after[:_NEAR])
-    )
-    if keyed or _ITEM.match(this):
-        hanging = after[0].indent > line.indent and not next_keyed
-        if hanging or len(this) < 2 * _NARROWEST:
-            return hanging
-    prose = wrapped or any(_SENTENCE_END.search(x.text) for x in after)
-    if small:
-        prose = prose or sum(word in COMMON for word in f"{this} {following}".split()) > 1
-        return len(this) >= 2 * _NARROWEST or (prose and (full or len(this) >= _NARROWEST))
+        return small and unfinished and common > 0 and len(this) >= 2 * _NARROWEST
     if following[0].isdigit() and max(len(this), len(following)) > _WIDEST:
         return unfinished  # a subscript, in a text whose lines are paragraphs
-    begins_anew = unfinished and first_word.istitle() and first_word.lower() in COMMON
-    return prose and full and _NARROWEST <= len(this) <= _WIDEST and not begins_anew
+    wide = wrapped or len(this) >= _NARROWEST
+    if labelled and (common < 2 or len(words) < 6):
+        return False
+    if wide and not next_keyed and (words[-1] in COMMON or this[-1] == ","):
+        return True
+
+    width = max(len(x.text) for x in (*before, line, *after[:_NEAR]))
+    full = len(line.text) + 1 + len(first_word) > 0.75 * width
+    prose = wrapped or common > 1 or any(_SENTENCE_END.search(x.text) for x in after)
+    if small:
+        prose = prose or common + sum(word in COMMON for word in following.split()) > 1
+        return prose and (wide or full) and (wrapped or len(words) > 1)
+    # A title or a list of names has no lower-case word but common ones.
+    titled = all(not x[0].islower() or x in COMMON for x in words) and this.upper() != this
+    begins_anew = first_word.istitle() and (first_word.lower() in COMMON or first_word == words[0])
+    if (titled and not wrapped) or (unfinished and begins_anew):
+        return False
+    return prose and full and wide and len(this) <= _WIDEST

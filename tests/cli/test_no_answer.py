@@ -76,7 +76,7 @@ def test_several_files_as_flags_or_in_a_config_stop_and_resume(hybridqa, tmp_pat
     files = "--train", "long.json", "--train", "mixed.json"
     status, _, said = hybridqa("train", *files, *shared, "--out", "a")
     assert status == 0
-    for line in ("training on 1 of 1", "training on 8 of 8", "a rival: 1", "no-answer score: 4"):
+    for line in ("training on 1 of 1", "training on 8 of 8", "in windows: 1", "no-answer score: 4"):
         assert line in said
     write(tmp_path, {"train": ["long.json", "mixed.json"]}, "config.json")
     hybridqa("train", "--config", "config.json", *shared, "--out", "b")

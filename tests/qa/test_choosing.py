@@ -40,6 +40,14 @@ def test_an_answer_scores_the_same_wherever_windows_overlap(place):
     )
 
 
+@pytest.mark.parametrize("place", [0, 448, 449, 697])
+@pytest.mark.parametrize("decoding", ["span", "argmax"])
+def test_an_answer_may_cross_a_windows_end(place, decoding):
+    context = "a " * place + "Ilse M Brandt" + " a" * (697 - place)
+    found = ask(Liking({"Ilse": 1}, {"Brandt": 1}), context, decoding=decoding)
+    assert found["answer"] == "Ilse M Brandt"
+
+
 def test_no_answer_competes_only_when_it_is_allowed():
     scorer = Liking({"Bananas": -1, "Lima": 1}, no_answer_logit=0)
     absent = pytest.approx(1 / (1 + math.exp(-2)))

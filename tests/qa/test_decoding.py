@@ -37,7 +37,7 @@ def test_the_best_spans_are_those_of_a_full_search(top_k, max_words):
 
 def test_only_argmax_can_end_before_it_starts():
     windows = [Window(0, np.array([[0.1, 0.2, 0.7], [0.6, 0.1, 0.3]]))]
-    assert argmax_span(windows) == (0.7 * 0.6, 2, 0)
+    assert argmax_span(windows[0]) == (0.7 * 0.6, 2, 0)
     assert best_spans(windows, 1, 16) == [(0.7 * 0.3, 2, 2)]
 
 

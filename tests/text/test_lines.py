@@ -34,6 +34,18 @@ def parts(text):
         ["Results", "=======", "Sales rose."],
         ["Bring:", "- a warm coat and", "- two pens", "* a map"],
         ["1. Open the lid of the machine with care", "2. Pour in water"],
+        ["spring.datasource.url=jdbc:postgresql://db:5432/app", "user=admin", "export PORT=8080"],
+        ["https://example.org/docs/installing/on/linux.html", "https://example.org/faq"],
+        ["pip install --upgrade harbour-tools --no-cache-dir", "harbour init"],
+        ["Who we are", "Norfold Mills makes cloth."],
+        ["Alarm: on", "The system is armed."],
+        ["logging on", "cache off"],
+        ["Best regards,", "Tara Quill"],
+        ["Head of Finance, Tara Quill", "Head of Sales, Bo Li", "Head of Research, Dr. Ann Lee"],
+        ["Monday to Friday 9:00 to 17:00", "Saturday 10:00 to 14:00", "Closed on Sundays."],
+        ["Owner: Norfold Mills and Harbour Company Limited", "Payment is due in thirty days."],
+        ["History of the Northern Railway Company", "George Hudson founded it in 1844. It grew."],
+        ["(i) the name of the buyer and", "(ii) the price", "✓ signed"],
         ["apples", "green pears", "plums"],
         ["Norfold Mills and Sons Limited", "Harbour Company of Hull", "Tarn Bridge Works Limited"],
         ["Jo Lee", "12 Mill Road", "Hull"],
@@ -55,6 +67,10 @@ def test_wrapped_prose_is_one_line(width):
         "- The bridge was designed by Ilse\n  Brandt in 1930",
         "Summary: the bridge was designed by an engineer called Ilse\nBrandt in 1930.",
         "The bridge was designed by an engineer whose work\n\fbegan in 1930.",
+        "The meeting will be held at the Royal\nAlbert Hall on Friday 14 March 2025",
+        "> The bridge was designed by Ilse Marie\n> Brandt and opened in May 1932.",
+        "There is one rule: never open the red\nvalve. The reason is simple: it leaks.",
+        "THE BRIDGE WAS DESIGNED BY ILSE MARIE\nBRANDT AND OPENED IN MAY 1932.",
         PROSE + " Its steel resists O\n2 and water.",
     ],
 )
@@ -65,6 +81,7 @@ def test_a_line_may_run_on_in_an_item_over_a_page_or_into_a_subscript(text):
 def test_cells_stand_apart_and_only_lines_get_a_stop():
     text = "Jo\tHull\n| Al | Leeds |\nDone.\nYes"
     assert parts(text) == ["Jo", "Hull", "|", "Al", "|", "Leeds", "|", "Done.", "Yes"]
+    assert parts("|Jo|Hull   East Riding") == ["|", "Jo", "|", "Hull", "East Riding"]
     tokens = tokenize(text)
     shown = with_stops(tokens.words, lines_of(text, tokens).stops)
     assert " ".join(shown) == "Jo Hull . | Al | Leeds | . Done . Yes"

@@ -77,8 +77,8 @@ class TrainingSet:
     ) -> Batch:
         """With passages cut to `crop` words, and a rival for that share of the examples.
 
-        A long context always gives a window and a rival. `no_answer` is for a network with that
-        score. Every draw is from torch's generator, whose state a checkpoint keeps.
+        A long context gives a window, and always seeks a rival. `no_answer` is for a network with
+        that score. Every draw is from torch's generator, whose state a checkpoint keeps.
         """
         examples = np.array(group)
         spans, long = self._spans[examples], self.long[examples]
@@ -114,11 +114,13 @@ class TrainingSet:
     def _judged_examples(self) -> np.ndarray:
         """Those that train the no-answer score even with no rival.
 
-        Where only some files have unanswerable questions, the other files' don't, or the model
-        would learn that their way of wording a question means it has an answer.
+        Where some files have plenty of both kinds of question, the other files' don't, or the
+        model would learn that their way of wording a question means it has an answer.
         """
         files = np.repeat(np.arange(len(self.counts)), self.counts)
-        return np.isin(files, files[self.unanswerable]) | ~self.unanswerable.any()
+        judged = np.isin(files, files[self.unanswerable])
+        plenty = 2 * (judged & ~self.unanswerable).sum() > self.unanswerable.sum()
+        return judged if plenty else np.ones_like(judged)
 
     def _lay_windows(self, forms: np.ndarray) -> None:
         """A long context's rivals are its own sections, which are as long as its windows."""
@@ -141,6 +143,7 @@ class TrainingSet:
             columns < lengths[:, None], self._questions[examples, : len(columns)], -1
         )
         answers = self._passages.rows(first, last + 1 - first, -1)
+        answers[self.unanswerable[examples]] = -1
         near = self._sections[examples]
         if strangers:
             far = (torch.rand(len(near)).numpy() < _STRANGERS) & ~self.long[examples]

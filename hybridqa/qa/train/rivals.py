@@ -44,6 +44,7 @@ class Rivals:
         forms, width = np.where(texts < 0, -1, self._forms[texts]), questions.shape[1]
         holds = self._holds(forms, nearest, counts)
         lacks = (~holds[:, width:] & (answers >= 0)[..., None]).any(axis=1)
+        lacks |= (answers[:, :1] < 0) & ((passages - nearest)[:, None] != _NEAR)  # unanswerable
         free, shared = lacks & (counts[:, None] > _NEAR), holds[:, :width]
         rarities = np.log(counts[:, None] / np.maximum(shared.sum(axis=2), 1))
         rows, asked = free.any(axis=1).nonzero()[0], (questions >= 0).sum(axis=1)

@@ -158,7 +158,7 @@ class QuestionAnswering:
             yield f"{file.path}: training on {count:,} of {len(file.examples):,} questions"
             yield from (f"  {line}" for line in file.tally.lines() + tally.lines())
         if count := data.long.sum():
-            yield f"questions on long contexts, each given a window and a rival: {count:,}"
+            yield f"questions on long contexts, read in windows: {count:,}"
         if count := data.unanswerable.sum():
             yield f"unanswerable questions, which train the no-answer score: {count:,}"
         if dev := self.dev_file:

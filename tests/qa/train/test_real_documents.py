@@ -37,6 +37,11 @@ def test_a_long_context_gives_a_window_with_the_answer_and_a_rival_of_its_own(wo
         assert 0 <= len(window) - len(rival) <= 1
 
 
+def test_an_unanswerable_question_on_a_long_context_gets_a_second_window():
+    data = training_set(unanswerable(document("a", 1000, 0), "Is a quiet?"))
+    assert len(data.batch([0], no_answer=True).passage) == 2
+
+
 def test_a_long_context_is_kept_once_in_whatever_order_it_is_asked_about():
     examples = [example(document(x, 1000, 0.5), "Where?", "Lima") for x in "ababab"]
     assert len(training_set(*examples)._passages.words) == 2000
@@ -58,6 +63,8 @@ def test_a_file_with_no_unanswerable_question_trains_that_score_only_against_a_r
     assert data.batch([0, 1, 2, 3], no_answer=True).judged.tolist() == [False, False, True, True]
     assert data.batch([1, 0], rivals=0.5, no_answer=True).judged.tolist() == [True, False]
     assert training_set(*plain).batch([0, 1], no_answer=True).judged.all()
+    lopsided = training_set(*plain, more=[mixed[1:]])  # it would see that score only pushed down
+    assert lopsided.batch([0, 1, 2], no_answer=True).judged.all()
 
 
 def test_only_a_model_with_that_score_gets_rivals_from_far_away():

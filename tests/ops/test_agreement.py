@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from hybridqa.ops.samples import ODD, PRESETS, Widths
+from hybridqa.ops.samples import ODD, PLAIN_FORM, PRESETS, Widths
 from tests.ops.cases import (
     ALL_DTYPES,
     BF16,
@@ -67,7 +67,14 @@ def test_lengths_that_span_tiles(case):
         lengths = (67, 32), (33, 66)
     else:
         lengths = (131, 64, 65, 63, 128), (65, 130, 32, 33, 64)
-    case.check(case.sample(*lengths))
+    # With three units, eager's own error over so many words is too much luck to measure by.
+    wider = case.interpreted and case.op == "self_matching"
+    case.check(case.sample(*lengths, TINY._replace(hidden=8, attention=8) if wider else None))
+
+
+@cases(variants=["gated_attention_gru", "self_matching"], interpret="none")
+def test_a_score_with_no_bias(case):
+    case.check(case.sample(form=PLAIN_FORM))
 
 
 @cases([INTERPRETER], OPS)

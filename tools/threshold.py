@@ -14,10 +14,12 @@ from hybridqa.qa.questions.files import Example, read_questions
 from hybridqa.qa.reading import go_on, prepare, queries_of
 
 _BLUR = 0.25  # of a logit: the best threshold of a few thousand questions is mostly luck
+# Of F1. Its peak is flat, and most questions that people ask of a text do have an answer there.
+_SLACK = 0.01
 
 
 def chosen_logit(reader: Pipeline, held_out: Path, original: Path | None = None) -> float:
-    """That with the best F1, were half of the questions unanswerable.
+    """The lowest whose F1 is within a point of the best, were half of the questions unanswerable.
 
     Reworded questions leave a model less sure than their originals do. Given the `original`
     answerable questions, the logit rises by the difference.
@@ -29,8 +31,9 @@ def chosen_logit(reader: Pipeline, held_out: Path, original: Path | None = None)
     margins, fits = _margins(reader, examples)
     levels = np.linspace(margins.min(), margins.max(), 400)
     answered = (1 + np.tanh((margins - levels[:, None]) / _BLUR / 2)) / 2
-    f1 = (answered * fits)[:, answerable].mean(axis=1) - answered[:, ~answerable].mean(axis=1)
-    level = levels[f1.argmax()]
+    right, declined = (answered * fits)[:, answerable], 1 - answered[:, ~answerable]
+    f1 = (right.mean(axis=1) + declined.mean(axis=1)) / 2
+    level = levels[(f1 >= f1.max() - _SLACK).argmax()]
     if original:
         surer, _ = _margins(reader, (x for x in read_questions(original).examples if x.answers))
         level += np.median(surer) - np.median(margins[answerable])

@@ -10,8 +10,9 @@ import numpy as np
 from hybridqa.base import limits
 from hybridqa.base.errors import InputError
 from hybridqa.qa import decoding as rules
+from hybridqa.qa.long_contexts import OVERLAP
 from hybridqa.qa.network.config import MAX_PASSAGE_WORDS
-from hybridqa.qa.reading import OVERLAP, Context, Reading
+from hybridqa.qa.reading import Context, Reading
 from hybridqa.text.edges import mended
 from hybridqa.text.tokenizer import covering_words
 

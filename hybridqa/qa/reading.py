@@ -1,19 +1,17 @@
 """From a context to windows, through a scorer, to one pair of probabilities for each word."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from hybridqa.qa.decoding import window_offsets
-from hybridqa.qa.network.config import MAX_PASSAGE_WORDS
+from hybridqa.qa.long_contexts import Rarities, windows_of
 from hybridqa.qa.scorers.scorer import Scorer, Texts, joint_softmax, log_sum
 from hybridqa.text.lexicon import Lexicon
 from hybridqa.text.lines import Lines, lines_of, with_stops
 from hybridqa.text.tokenizer import Tokens, tokenize
-
-OVERLAP = 128  # words that neighbouring windows share
 
 
 class Context(NamedTuple):
@@ -22,6 +20,7 @@ class Context(NamedTuple):
     lines: Lines
     shown: list[str]  # the words that the network reads, which are those and the lines' stops
     windows: list[slice]  # of `shown`
+    rarities: Rarities | None  # if there are several
 
 
 class Query(NamedTuple):
@@ -37,8 +36,8 @@ class Reading(NamedTuple):
 def context_of(text: str) -> Context:
     lines = lines_of(text, tokens := tokenize(text))
     shown = with_stops(tokens.words, lines.stops)
-    offsets = window_offsets(len(shown), MAX_PASSAGE_WORDS, OVERLAP)
-    return Context(text, tokens, lines, shown, [slice(x, x + MAX_PASSAGE_WORDS) for x in offsets])
+    windows = windows_of(len(shown), [x + bisect_right(lines.stops, x) for x in lines.firsts])
+    return Context(text, tokens, lines, shown, windows, Rarities(shown) if windows[1:] else None)
 
 
 def queries_of(pairs: Iterable[tuple[str, str]]) -> Iterator[Query]:
@@ -76,7 +75,7 @@ def prepare(
     def read(check_stop: Callable[[], None]) -> Iterator[Reading]:
         logits = score(check_stop)
         each = zip(queries, texts.contexts, strict=True)
-        joined = (_joined(query.context, logits[rows]) for query, rows in each)
+        joined = (_joined(query, logits[rows]) for query, rows in each)
         for rows in spanned:
             absent = _absent(logits[rows], scorer.no_answer_logit)
             for probabilities in joint_softmax(list(joined) if together else [next(joined)]):
@@ -89,17 +88,17 @@ def go_on() -> None:
     """Stops nothing."""
 
 
-def _joined(context: Context, logits: list[np.ndarray]) -> np.ndarray:
+def _joined(query: Query, logits: list[np.ndarray]) -> np.ndarray:
     """Each word's logits. Where windows overlap, one fades into the next."""
-    whole = logits[0]
-    if logits[1:]:
+    whole, context = logits[0], query.context
+    if context.rarities:
         whole, total = np.zeros((2, len(context.shown))), np.zeros(len(context.shown))
         for window, x in zip(context.windows, logits, strict=True):
             rising = np.arange(1, x.shape[1] + 1)
             weights = np.minimum(rising, rising[::-1])
             whole[:, window] += weights * x
             total[window] += weights
-        whole /= total
+        whole = whole / total + context.rarities.bonus(query.question)
     if stops := context.lines.stops:
         return np.delete(whole, np.array(stops) + np.arange(len(stops)), axis=1)
     return whole

@@ -19,9 +19,8 @@ def test_the_threshold_parts_the_two_kinds_and_rises_for_original_wording(tmp_pa
 
     reader = Pipeline(Liking({"Ada": 3, "Bo": 1, "Cleo": 4}, no_answer_logit=-5))
     held_out = file("a", ("Ada", ["Ada"]), ("Bo", []))  # a span's logit is twice its word's
-    assert chosen_logit(reader, held_out) == pytest.approx(4, abs=0.02)
-    assert chosen_logit(reader, held_out, file("b", ("Cleo", ["Cleo"]))) == pytest.approx(
-        6, abs=0.02
-    )
+    assert 2.5 < (level := chosen_logit(reader, held_out)) < 4
+    original = file("b", ("Cleo", ["Cleo"]))
+    assert chosen_logit(reader, held_out, original) == pytest.approx(level + 2, abs=0.02)
     with pytest.raises(ValueError, match="needs both"):
         chosen_logit(reader, tmp_path / "b")

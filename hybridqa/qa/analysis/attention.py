@@ -45,7 +45,7 @@ def explain(reader: Pipeline, question: str, context: str, **options: Any) -> Ex
     answer = reader.ask(question, context, **options)
     (query,) = queries_of([(question, context)])
     (reading,) = prepare(reader.scorer, [query])(go_on)
-    _, tokens, (_, stops), words, windows = query.context
+    _, tokens, (_, stops), words, windows, _ = query.context
     first, last = (
         x + bisect_right(stops, x) for x in covering_words(tokens, answer["start"], answer["end"])
     )

@@ -104,7 +104,7 @@ def test_long_documents(figures: list[Figure], options: Any) -> None:
         draw, examples = np.random.default_rng(0), []
         for number in range(32):
             text = " ".join(
-                f"word{x}" + "." * (x % 20 == 0) for x in draw.integers(5000, size=words)
+                f"word{x}" + "." * (x % 20 == 0) for x in draw.integers(5000, size=words).tolist()
             )
             start = text.index(" ", draw.integers(len(text) - 100)) + 1
             span = start, text.index(" ", start)

@@ -52,6 +52,27 @@ def test_both_back_ends_give_the_right_answer(reader, tmp_path):
     assert eager == found | {"score": pytest.approx(found["score"], rel=1e-4)}
 
 
+@pytest.mark.parametrize(
+    ("question", "context", "right"),
+    [
+        ("What was the balance?", "In March the balance was -40.25 euros.", "-40.25 euros"),
+        ("Where is the log kept?", "The log is kept in /var/log/app.log.", "/var/log/app.log"),
+        ("what is the town", "Name: Jo Lee\nTown: Hull\nEmployer: Tarn Works", "Hull"),
+        ("Who built it?", "The old mill was built by Ilse\nBrandt³ in 1932.", "Ilse\nBrandt"),
+        ("Where does Bo work?", "BO HAS A CAT AND WORKS IN OSLO WITH HIS AUNT.", "OSLO"),
+    ],
+)
+def test_texts_as_people_bring_them(reader, question, context, right):
+    assert reader(question, context)["answer"] == right
+
+
+def test_it_knows_when_there_is_no_answer(reader):
+    question, contexts = "Where does Ada live?", ["Bananas.", "Ada lives in Lima."]
+    found = reader(question, contexts, handle_impossible_answer=True)
+    assert [x["answer"] for x in found] == ["", "Lima"]
+    assert reader(question, contexts[0])["score"] < 0.05
+
+
 @pytest.mark.usefixtures("reader")
 def test_once_its_vectors_are_cached_it_needs_no_network(monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)

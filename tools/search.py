@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hybridqa.base.files import parse_json, read_text, write_json
+from hybridqa.base.files import write_json
 from hybridqa.documents import search
 from hybridqa.documents.collection import Documents, using
 from hybridqa.documents.evidence import OF_A_PASSAGE, OF_AN_ANSWER
@@ -22,14 +22,14 @@ from hybridqa.qa.pipeline import Pipeline
 from hybridqa.qa.questions import metrics
 from hybridqa.qa.questions.files import Example, read_questions
 from hybridqa.qa.scorers.loading import load_scorer
-from tools.held_out import EVERY
+from tools.held_out import EVERY, read_squad
 
 _GIVEN_UP = 0.01  # the share of right answers that may be lost by saying that there is none
 _Choice = tuple[np.ndarray, np.ndarray]  # each option's evidence, and which options are right
 
 
 def articles_of(path: Path) -> dict[str, list[str]]:
-    articles = parse_json(path, read_text(path), "SQuAD JSON")["data"]
+    articles = read_squad(path)["data"]
     return {x["title"]: [each["context"] for each in x["paragraphs"]] for x in articles}
 
 

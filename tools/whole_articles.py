@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from hybridqa.base.files import parse_json, read_text, write_json
+from hybridqa.base.files import write_json
+from tools.held_out import read_squad
 
 
 def joined(article: dict[str, Any], every: int = 1) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.out.exists():
         parser.error(f"{options.out} exists")
-    content = parse_json(options.source, read_text(options.source), "SQuAD JSON")
+    content = read_squad(options.source)
     articles = [joined(article, options.every) for article in content["data"]]
     write_json(options.out, content | {"data": articles}, indent=None)
 

@@ -10,7 +10,7 @@ import numpy as np
 from hybridqa.base import limits
 from hybridqa.base.errors import InputError
 from hybridqa.qa import decoding as rules
-from hybridqa.qa.long_contexts import OVERLAP
+from hybridqa.qa.long_contexts import overlapping
 from hybridqa.qa.network.config import MAX_PASSAGE_WORDS
 from hybridqa.qa.reading import Context, Reading
 from hybridqa.text.edges import mended
@@ -96,9 +96,9 @@ def _apart(context: Context, reading: Reading, max_words: int) -> Iterator[_Foun
 def _windows(reading: Reading, firsts: list[int]) -> list[rules.Window]:
     """An answer lies within one of these, and none holds two lines that stand by themselves."""
     return [
-        rules.Window(first, reading.probabilities[:, first : min(first + MAX_PASSAGE_WORDS, high)])
+        rules.Window(window.start, reading.probabilities[:, window])
         for low, high in pairwise([0, *firsts, reading.probabilities.shape[1]])
-        for first in (low + x for x in rules.window_offsets(high - low, MAX_PASSAGE_WORDS, OVERLAP))
+        for window in overlapping(low, high)
     ]
 
 

@@ -15,7 +15,7 @@ from hybridqa.text.lexicon import Lexicon
 from hybridqa.text.spellings import stem
 from hybridqa.text.tokenizer import lookup_form
 
-OVERLAP = 128  # words that the windows of one long paragraph share
+_OVERLAP = 128  # words that the windows of one long paragraph share
 _FEWEST, _USUAL = 50, 250  # words in a window of whole paragraphs
 _REACH = 40  # words on either side of a word of the question
 _WEIGHT = 0.25
@@ -31,9 +31,14 @@ def windows_of(words: int, firsts: list[int]) -> list[slice]:
         if high - start <= (MAX_PASSAGE_WORDS if low - start < _FEWEST else _USUAL):
             windows[-1] = slice(start, high)
         else:
-            offsets = window_offsets(high - low, MAX_PASSAGE_WORDS, OVERLAP)
-            windows += [slice(low + x, min(low + x + MAX_PASSAGE_WORDS, high)) for x in offsets]
+            windows += overlapping(low, high)
     return windows
+
+
+def overlapping(low: int, high: int) -> list[slice]:
+    """The windows of one paragraph."""
+    offsets = window_offsets(high - low, MAX_PASSAGE_WORDS, _OVERLAP)
+    return [slice(low + x, min(low + x + MAX_PASSAGE_WORDS, high)) for x in offsets]
 
 
 class Rarities:

@@ -1,7 +1,6 @@
 """From a context to windows, through a scorer, to one pair of probabilities for each word."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 from hybridqa.qa.long_contexts import Rarities, windows_of
 from hybridqa.qa.scorers.scorer import Scorer, Texts, joint_softmax, log_sum
 from hybridqa.text.lexicon import Lexicon
-from hybridqa.text.lines import Lines, lines_of, with_stops
+from hybridqa.text.lines import Lines, lines_of, place_with_stops, with_stops
 from hybridqa.text.tokenizer import Tokens, tokenize
 
 
@@ -36,7 +35,7 @@ class Reading(NamedTuple):
 def context_of(text: str) -> Context:
     lines = lines_of(text, tokens := tokenize(text))
     shown = with_stops(tokens.words, lines.stops)
-    windows = windows_of(len(shown), [x + bisect_right(lines.stops, x) for x in lines.firsts])
+    windows = windows_of(len(shown), [place_with_stops(x, lines.stops) for x in lines.firsts])
     return Context(text, tokens, lines, shown, windows, Rarities(shown) if windows[1:] else None)
 
 

@@ -1,7 +1,7 @@
 """Tells a line that ends a thought, as in a form or a list, from one that was only wrapped."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -67,6 +67,10 @@ def with_stops(words: list[str], stops: list[int]) -> list[str]:
         return words
     parts = (words[first:last] for first, last in pairwise([0, *stops, len(words)]))
     return [word for part in parts for word in (*part, STOP)][:-1]
+
+
+def place_with_stops(word: int, stops: list[int]) -> int:
+    return word + bisect_right(stops, word)
 
 
 def _line_ends(text: str) -> Iterator[int]:

@@ -2,7 +2,6 @@
 from each layer's inputs and output, with the reference's own pieces.
 """
 
-from bisect import bisect_right
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from hybridqa.qa.network import variants
 from hybridqa.qa.pipeline import Pipeline
 from hybridqa.qa.reading import Query, go_on, prepare, queries_of, texts_of
 from hybridqa.qa.scorers.network import NetworkScorer
+from hybridqa.text.lines import place_with_stops
 from hybridqa.text.tokenizer import covering_words
 
 _MOST_SHOWN = 200  # passage words; more would not be legible
@@ -47,7 +47,7 @@ def explain(reader: Pipeline, question: str, context: str, **options: Any) -> Ex
     (reading,) = prepare(reader.scorer, [query])(go_on)
     _, tokens, (_, stops), words, windows, _ = query.context
     first, last = (
-        x + bisect_right(stops, x) for x in covering_words(tokens, answer["start"], answer["end"])
+        place_with_stops(x, stops) for x in covering_words(tokens, answer["start"], answer["end"])
     )
     last = max(first, last)
     window = max(windows, key=lambda x: min(first - x.start, x.stop - 1 - last))

@@ -1,13 +1,12 @@
 """Which questions training can use."""
 
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hybridqa.base.tally import Tally
 from hybridqa.qa.network.config import MAX_PASSAGE_WORDS
 from hybridqa.qa.questions.files import Example
-from hybridqa.text.lines import lines_of, with_stops
+from hybridqa.text.lines import lines_of, place_with_stops, with_stops
 from hybridqa.text.tokenizer import Tokens, covering_words, tokenize
 
 MAX_QUESTION_WORDS = 30
@@ -51,12 +50,10 @@ def trainable(
                 continue
         answer = None
         if example.span:
-            first, last = covering_words(context.tokens, *example.span)
-            answer = (
-                first + bisect_right(context.stops, first),
-                last + bisect_right(context.stops, last),
-            )
-            if answer[1] - answer[0] >= MAX_PASSAGE_WORDS:
+            covered = covering_words(context.tokens, *example.span)
+            first, last = (place_with_stops(x, context.stops) for x in covered)
+            answer = first, last
+            if last - first >= MAX_PASSAGE_WORDS:
                 tally.add(LONG_ANSWER, example.id)
                 continue
         question = tokenize(example.question).words

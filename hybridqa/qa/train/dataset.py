@@ -41,11 +41,9 @@ class TrainingSet:
         self.tallies, self.counts = [Tally() for _ in files], list[int]()  # for each file
         passages, questions, answers = list[np.ndarray](), [], []
         for file, tally in zip(files, self.tallies, strict=True):
-            numbers: dict[
-                int, tuple[int, list[str]]
-            ] = {}  # holds the list, so its id stays its own
-            for words, question, answer in trainable(file, tally, paper_filter):
-                number, _ = numbers.setdefault(id(words), (len(passages), words))
+            numbers = dict[int, int]()  # of the file's contexts among all the passages
+            for context, words, question, answer in trainable(file, tally, paper_filter):
+                number = numbers.setdefault(context, len(passages))
                 if number == len(passages):
                     passages.append(lexicon.encode(words))
                 questions.append(lexicon.encode(question))

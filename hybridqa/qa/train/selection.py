@@ -19,12 +19,14 @@ LONG_QUESTION = f"questions cut to {MAX_QUESTION_WORDS} words for training"
 
 
 class Selected(NamedTuple):
-    passage: list[str]  # one list for a long context, and for questions that follow one another
+    context: int  # one number for a long context, and for questions that follow one another
+    passage: list[str]
     question: list[str]
     answer: tuple[int, int] | None  # its first word and its last, unless there is none
 
 
 class _Context(NamedTuple):
+    number: int
     tokens: Tokens
     stops: list[int]
     words: list[str]  # with those stops
@@ -35,14 +37,14 @@ def trainable(
 ) -> Iterator[Selected]:
     """`paper_filter` leaves out long contexts and unanswerable questions, and ignores lines."""
     text, long = None, dict[str, _Context]()
-    for example in examples:
+    for number, example in enumerate(examples):
         if example.answers is None or (paper_filter and not example.answers):
             tally.add(UNLABELLED if example.answers is None else UNANSWERABLE, example.id)
             continue
         if (example.answers and example.span is None) or example.is_empty:
             continue  # the file's own tally has these
         if example.context != text:
-            context = long.get(text := example.context) or _context(text, paper_filter)
+            context = long.get(text := example.context) or _context(number, text, paper_filter)
         if len(context.words) > MAX_PASSAGE_WORDS:
             long[example.context] = context
             if paper_filter:
@@ -59,10 +61,10 @@ def trainable(
         question = tokenize(example.question).words
         if len(question) > MAX_QUESTION_WORDS:
             tally.add(LONG_QUESTION, example.id)
-        yield Selected(context.words, question[:MAX_QUESTION_WORDS], answer)
+        yield Selected(context.number, context.words, question[:MAX_QUESTION_WORDS], answer)
 
 
-def _context(text: str, paper_filter: bool) -> _Context:
+def _context(number: int, text: str, paper_filter: bool) -> _Context:
     tokens = tokenize(text)
     stops = [] if paper_filter else lines_of(text, tokens).stops
-    return _Context(tokens, stops, with_stops(tokens.words, stops))
+    return _Context(number, tokens, stops, with_stops(tokens.words, stops))

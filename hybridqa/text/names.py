@@ -1,4 +1,4 @@
-"""Addresses, paths, file names, versions and codes, which mean nothing if they are cut."""
+"""Addresses, paths, file names, versions, numbers and codes, which mean nothing if they are cut."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -57,6 +57,16 @@ _SPACED_PATH = regex.compile(
     FLAGS,
 )
 _LONGEST_SPACED = 300
+# A telephone number ends with the group that holds its tenth digit: "24 hours" may follow it.
+_GROUPED_NUMBER = regex.compile(
+    rf"""(?<![{_W}+]|\d[.,:])
+    (?: (?: \+\(?\d | \(?0(?=\d) | \(\d(?=\d\d\)) )
+        (?: (?:[\p{{Zs}}-] | \)[\p{{Zs}}-]? | \p{{Zs}}?\()? \d ){{7,9}} \d*+ (?:-\d++)*+
+      | \d{{1,3}} (?:[\xa0\u2009\u202f]\d{{3}})++
+    ) (?!:?\d)""",
+    FLAGS,
+)
+_LONGEST_GROUPED = 40
 
 
 def names_cut_at(text: str, edge: int) -> Iterator[tuple[int, int]]:
@@ -68,6 +78,9 @@ def names_cut_at(text: str, edge: int) -> Iterator[tuple[int, int]]:
         spans += [(first + start, first + end) for start, end in _names_in(run)]
     if ":\\" in text[(low := max(0, edge - _LONGEST_SPACED)) : edge + 2]:
         spans += [x.span() for x in _SPACED_PATH.finditer(text, low, edge + _LONGEST_SPACED)]
+    if any(map(str.isdigit, text[max(0, edge - 2) : edge + 2])):
+        near = max(0, edge - _LONGEST_GROUPED), edge + _LONGEST_GROUPED
+        spans += [x.span() for x in _GROUPED_NUMBER.finditer(text, *near)]
     return (span for span in spans if span[0] < edge < span[1])
 
 

@@ -102,6 +102,8 @@ def test_a_number_keeps_its_own_signs(marked, right):
         *("Q&A.docx", "1.2-SNAPSHOT", "v2-beta", "1.2.*", "python:3.12-slim", "C++17", "10:30am"),
         *("2024-03-15T10:30:00Z", "555-010-0199", "us-east-1", "--dry-run", "00:1a:2b:3c:4d:5e"),
         *("123e4567-e89b-12d3-a456-426614174000", "__init__"),
+        *("+1 (415) 555-0132", "+44 (0)20 7946 0123", "+33 1 99 00 12 34", "(415) 555-0132"),
+        *("020 7946 0123", "(020) 7946 0123", "1\u202f250\u202f000"),
     ],
 )
 @pytest.mark.parametrize("around", ["See {} for more.", "It is {}.", "(in {}), then", "版本是{}。"])
@@ -130,6 +132,12 @@ def test_any_part_of_a_name_gives_all_of_it(name, around):
         "get('⟦https://example.org/a⟧',timeout=3)",
         "Version:⟦1.2.3⟧",
         "url=⟦https://example.org⟧",
+        "Call ⟦(415) 555-0132⟧ 24 hours a day",
+        "Call ⟦+44 20 7946 0123⟧ 7 days a week",
+        "on ⟦01-02-2020⟧ 10:30",
+        "0.5 ⟦0.25⟧ 0.75 0.125",
+        "in ⟦1990⟧ 1991 1992",
+        "on May ⟦5⟧ 300 came",
     ],
 )
 def test_words_that_a_sign_only_joins_stay_apart(marked):

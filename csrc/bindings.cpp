@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "released_gil.h"
 #include "runtime/call.h"
 #include "runtime/instruction_sets.h"
 #include "runtime/scratch.h"
@@ -73,7 +74,7 @@ void run(const std::string& name, const std::string& instruction_set, int elemen
   const Named in(inputs, products), out(results, products);
   const Named above(upstream, products), below(grads, products);
   const bool backward = !grads.empty();
-  py::gil_scoped_release release;
+  const ReleasedGil released;
   for (const auto& [_, array] : backward ? below : out) {
     expect_writes(array.data, array.size[0] * array.size[1] * array.size[2] * element_size);
   }

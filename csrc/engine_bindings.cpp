@@ -6,10 +6,10 @@
 #include <pybind11/stl.h>
 
 #include <cmath>
-#include <exception>
 #include <tuple>
 
 #include "engine/program.h"
+#include "released_gil.h"
 #include "runtime/instruction_sets.h"
 
 namespace hybridqa {
@@ -97,16 +97,10 @@ py::object run(const Program& program, const py::dict& tables, const Dense<Index
     logits.push_back(array.mutable_data());
     found.append(array);
   }
-  // Python ends a daemon thread by unwinding it here, which would abort in a guard's destructor.
-  std::exception_ptr failure;
-  PyThreadState* const state = PyEval_SaveThread();
-  try {
+  {
+    const ReleasedGil released;
     program.run(named, p, q, logits);
-  } catch (const std::exception&) {
-    failure = std::current_exception();
   }
-  PyEval_RestoreThread(state);
-  if (failure) std::rethrow_exception(failure);
   for (std::size_t i = 0; i < p.size(); ++i) {
     for (std::size_t t = 0; t < 2 * p[i].size(); ++t) {
       if (!std::isfinite(logits[i][t])) return py::none();

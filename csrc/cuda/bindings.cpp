@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "../released_gil.h"
 #include "bigru.h"
 
 namespace {
@@ -53,8 +54,8 @@ void bigru(const std::string& dtype, bool backward, int64_t batch, int64_t words
 PYBIND11_MODULE(_cuda_kernels, module) {
   using namespace pybind11::literals;
   module.def("packed_bytes", &packed_bytes, "dtype"_a, "hidden"_a);
-  module.def("bigru", &bigru, pybind11::call_guard<pybind11::gil_scoped_release>(),
-             pybind11::kw_only(), "dtype"_a, "backward"_a, "batch"_a, "words"_a, "hidden"_a,
-             "lengths"_a, "grus"_a, "packed"_a, "device"_a, "stream"_a, "projected"_a, "states"_a,
-             "saved"_a = 0, "recurrent"_a = 0, "bias_grads"_a = 0);
+  module.def("bigru", &bigru, pybind11::call_guard<hybridqa::ReleasedGil>(), pybind11::kw_only(),
+             "dtype"_a, "backward"_a, "batch"_a, "words"_a, "hidden"_a, "lengths"_a, "grus"_a,
+             "packed"_a, "device"_a, "stream"_a, "projected"_a, "states"_a, "saved"_a = 0,
+             "recurrent"_a = 0, "bias_grads"_a = 0);
 }

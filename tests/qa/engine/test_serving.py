@@ -208,7 +208,8 @@ def late():
 def endless():
     while True:
         reader("Who?", text[:1500])
-threading.Thread(target=endless, daemon=True).start()
+for _ in range(6):  # some will be in the engine as Python exits
+    threading.Thread(target=endless, daemon=True).start()
 threading.Thread(target=late).start()
 """
     assert run(sys.executable, "-c", program, MODEL, OMP_NUM_THREADS=2) == "2\n"

@@ -49,6 +49,23 @@ def test_a_number_keeps_its_own_signs(marked, right):
 
 
 @pytest.mark.parametrize(
+    ("marked", "right"),
+    [
+        ("Build with -⟦O2⟧.", "-O2"),
+        ("Pass `-⟦v⟧` to see more", "-v"),
+        ("in parallel (-⟦j4⟧)", "-j4"),
+        ("-⟦eggs⟧", "eggs"),
+        ("-⟦a cup of flour⟧", "a cup of flour"),
+        ("-⟦I've gone⟧", "I've gone"),
+        ("an anti-⟦B⟧ serum", "B"),
+        ("a (beta)-⟦D⟧ sugar", "D"),
+    ],
+)
+def test_a_short_flag_keeps_its_hyphen(marked, right):
+    assert mend(marked) == right
+
+
+@pytest.mark.parametrize(
     "name",
     [
         "jo.o'neil+news@mail.example.co.uk",

@@ -152,6 +152,16 @@ def ragged(batch, longest, seed=0):
     return lengths.tolist()
 
 
+def stable(call):
+    """For hundreds of steps. A decoder's summed weights then reach 15 and more, and fed back at
+    full strength they make the loop chaotic: even in float64, one float32 rounding of the inputs
+    moves the gradients by more than the tolerance's floor.
+    """
+    if "location.conv" in call.tensors:
+        call.tensors["location.conv"][:, 1] /= 30
+    return call
+
+
 def batched(name, x):
     """Whether a tensor or an output has a row for each example, and so is no weight."""
     return name.startswith(("state.", "last.")) or (x.dim() == 3 and name != "location.conv")

@@ -26,6 +26,7 @@ from tests.ops.cases import (
     cases,
     map_examples,
     ragged,
+    stable,
 )
 
 
@@ -50,7 +51,7 @@ def test_presets(case, preset):
 @pytest.mark.slow
 @cases(ONE_CPU, OPS)
 def test_rounding_does_not_build_up_over_450_words(case):
-    case.check(case.sample((450, 301), (30, 12), PRESETS["small"]))
+    case.check(stable(case.sample((450, 301), (30, 12), PRESETS["small"])))
 
 
 @pytest.mark.parametrize("hidden", [64, 75, 200, 300])

@@ -21,6 +21,7 @@ from tests.ops.cases import (
     FusedCalls,
     assert_within,
     cases,
+    stable,
 )
 
 DECODER = ["attention_rnn"]
@@ -120,12 +121,7 @@ def test_a_cell_without_biases(case):
 @pytest.mark.slow
 @cases(ONE_CPU, DECODERS)
 def test_rounding_does_not_build_up_over_many_steps(case):
-    call = case.sample((300, 131), (20, 7), Widths(4, 1, 16, 8, 1, 12))
-    if "location.conv" in call.tensors:
-        # The summed weights reach 15 and more. Fed back at full strength they make the loop
-        # chaotic, so that even float64 turns one float32 rounding of the inputs into 1e-4.
-        call.tensors["location.conv"][:, 1] /= 30
-    case.check(call)
+    case.check(stable(case.sample((300, 131), (20, 7), Widths(4, 1, 16, 8, 1, 12))))
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from typer import Option
 from hybridqa.answering import evaluation, mistakes
 from hybridqa.base.errors import InputError
 from hybridqa.base.files import check_replaceable, check_writable, write_json
+from hybridqa.base.progress import with_progress
 from hybridqa.cli import options
 from hybridqa.cli.search import open_documents
 from hybridqa.questions.files import QuestionFile, read_predictions, read_questions
@@ -59,7 +60,7 @@ def predict(
         check_replaceable(out, what, advice, partial(_holds_predictions, questions))
     pipeline = options.load_reader(models, device, fast)
     answers = pipeline.predict(questions, max_answer_len, decoding, allow_no_answer)
-    predictions = _collected(answers, len(questions.examples))
+    predictions = dict(with_progress(answers, len(questions.examples), "answering"))
     out.parent.mkdir(parents=True, exist_ok=True)
     write_json(out, predictions)
     questions.tally.warn(file)
@@ -100,7 +101,7 @@ def evaluate(
     def answer() -> dict[str, str]:
         pipeline = options.load_reader(models, device, fast)
         answers = pipeline.predict(questions, max_answer_len, decoding, allow_no_answer)
-        return _collected(answers, len(questions.examples))
+        return dict(with_progress(answers, len(questions.examples), "answering"))
 
     if documents:
         from hybridqa.search import evaluation as of_search
@@ -128,15 +129,6 @@ def _search_lines(found: dict[str, Any]) -> Iterator[str]:
         if found[group]:
             yield f"\nOf {found[group]:,} {title}"
             yield from (f"  {found[key]:5.1f}%  {meaning}" for key, meaning in shares.items())
-
-
-def _collected(answers: Iterator[tuple[str, str]], total: int) -> dict[str, str]:
-    from rich.console import Console
-    from rich.progress import track
-
-    if not (console := Console(stderr=True)).is_terminal:
-        return dict(answers)
-    return dict(track(answers, "answering", total, console=console, transient=True))
 
 
 def _holds_predictions(questions: QuestionFile, path: Path) -> bool:

@@ -138,10 +138,17 @@ def _seeking(words: list[str], kind: str, subject: str, draw: random.Random) -> 
     """A question for the term that these words describe."""
     first, rest = words[0].lower(), words[1 : draw.randint(5, 12)]
     if _NOUN.match(" ".join(words)):
-        thing = " ".join(reworded([first, *rest], draw))
+        thing = " ".join(_rounded_off(reworded([first, *rest], draw)))
         return draw.choice(_FOR_A_THING).format(kind=kind, subject=subject, thing=thing)
     if (first, rest[0]) == ("do", "not"):
         first, rest = draw.choice(["skip", "prevent", "avoid"]), rest[1:]
-    verb, *rest = reworded([infinitive(first), *rest], draw)
+    verb, *rest = _rounded_off(reworded([infinitive(first), *rest], draw))
     do, does = " ".join([verb, *rest]), " ".join([third_person(verb), *rest])
     return draw.choice(_FOR_A_DEED).format(kind=kind, subject=subject, do=do, does=does)
+
+
+def _rounded_off(words: list[str]) -> list[str]:
+    """A phrase that was cut short must not end on a word like "of" or "the"."""
+    while words[1:] and words[-1] in COMMON:
+        words = words[:-1]
+    return words

@@ -34,6 +34,13 @@ def test_an_option_is_asked_for_by_what_it_does_and_for_its_meaning_and_default(
     assert any("highest" in x for x in found["--limit"])
 
 
+def test_a_description_that_is_cut_short_does_not_end_in_the_air():
+    found = asked("--vent: Opens all of the valves at the top of the tank for a moment in the day.")
+    endings = {x.removesuffix("?").split()[-1] for x in found["--vent"]}
+    assert "valves" in endings
+    assert not endings & {"of", "the", "at", "for", "a", "in"}
+
+
 def test_a_plain_word_is_a_term_only_where_the_layout_says_so():
     text = "shell: Runs the given program in a new window of its own."
     assert ("shell" in asked(text, is_term=True), asked(text)) == (True, {})

@@ -56,14 +56,14 @@ def _in_rounds(
     while rows:
         left = []
         for row in rows:
-            page = _page(index.hit(row), random.Random(f"{row} {turn}"))
+            page = page_of(index.hit(row), random.Random(f"{row} {turn}"))
             if len(found := asks(page, random.Random(row))) > turn:
                 left.append(row)
                 yield page, found[turn]
         rows, turn = left, turn + 1
 
 
-def _page(hit: Hit, draw: random.Random) -> Page:
+def page_of(hit: Hit, draw: random.Random) -> Page:
     passage = hit.passage
     names = [_NUMBERING.sub("", x) for x in re.split("[\n/]", readable(passage.headings))]
     subject = draw.choice([x for x in names if 1 < len(x) <= 30] or ["it"])
@@ -73,11 +73,11 @@ def _page(hit: Hit, draw: random.Random) -> Page:
 
 def structure_rows(index: Index, asks: list[tuple[Page, Asked]]) -> Iterator[Row]:
     for page, (question, answer) in asks:
-        if (rivals := _rivals(index, page, question, answer)) is not None:
-            yield _row(_in_a_list(index, page), question, answer, by="template", rivals=rivals)
+        if (rivals := rivals_of(index, page, question, answer)) is not None:
+            yield row_of(in_a_list(index, page), question, answer, by="template", rivals=rivals)
 
 
-def _in_a_list(index: Index, page: Page) -> str:
+def in_a_list(index: Index, page: Page) -> str:
     """Some terms stand on a line of their own, with more below, as in a text given to `ask`."""
     draw = random.Random(page.row + len(page.subject))
     if not page.is_term or draw.random() < 0.5:
@@ -96,7 +96,7 @@ def written_rows(
     ]
     questions, kept = writer.write(prompts, [x.opening for _, x in asks]), []
     for (page, request), question in zip(asks, questions, strict=True):
-        if (rivals := _rivals(index, page, question, request.answer)) is not None:
+        if (rivals := rivals_of(index, page, question, request.answer)) is not None:
             kept.append((page, request, question, rivals, _window(page.text, request.sentence)))
     texts = [page.text[window] for page, *_, window in kept]
     verdicts = teacher.read([question for _, _, question, *_ in kept], texts)
@@ -107,7 +107,9 @@ def written_rows(
             if (draw := random.Random(question)).random() < _REWORDED:
                 first, second, *rest = [*question.removesuffix("?").split(), ""]
                 question = " ".join([first, *reworded([second, *rest], draw)]).strip() + "?"
-            yield _row(page.text, question, answer, by=by, starts=starts, ends=ends, rivals=rivals)
+            yield row_of(
+                page.text, question, answer, by=by, starts=starts, ends=ends, rivals=rivals
+            )
 
 
 def _window(text: str, sentence: tuple[int, int]) -> slice:
@@ -129,17 +131,24 @@ def _agreed(
     return answer if any(map(str.isalnum, text[slice(*answer)])) else None
 
 
-def _rivals(index: Index, page: Page, question: str, answer: tuple[int, int]) -> list[str] | None:
+def rivals_of(
+    index: Index,
+    page: Page,
+    question: str,
+    answer: tuple[int, int],
+    retrieved: int = _RETRIEVED,
+    most: int = _RIVALS,
+) -> list[str] | None:
     """Passages that a search finds beside the right one. None if the question is of no use."""
     words = page.text[slice(*answer)]
     if not question or _holds(question, words):
         return None
-    hits = list(index.best(terms_of(question), _RETRIEVED))
+    hits = list(index.best(terms_of(question), retrieved))
     if page.row not in (hit.row for hit in hits):
         return None
     texts = (readable(hit.passage.shown) for hit in hits if hit.row != page.row)
     lacking = [text for text in texts if not _holds(text, words)]
-    return lacking[: 2 * _RIVALS : 2] if len(lacking) >= 2 * _RIVALS else lacking[:_RIVALS]
+    return lacking[: 2 * most : 2] if len(lacking) >= 2 * most else lacking[:most]
 
 
 def _holds(text: str, words: str) -> bool:
@@ -147,6 +156,6 @@ def _holds(text: str, words: str) -> bool:
     return f" {spaced(words.lower()).strip()} " in f" {spaced(text.lower())} "
 
 
-def _row(context: str, question: str, answer: tuple[int, int], **labels: Any) -> Row:
+def row_of(context: str, question: str, answer: tuple[int, int], **labels: Any) -> Row:
     answers = [{"text": context[slice(*answer)], "answer_start": answer[0]}]
     return {"question": question, "answers": answers, "context": context, KEY: labels}

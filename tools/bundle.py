@@ -23,8 +23,9 @@ from hybridqa.text.hub_tables import pin_of, read_pinned
 
 _MOST_BYTES = 8_000_000
 _BLUR = 0.25  # of a logit: the best threshold of a few thousand questions is mostly luck
-# Of F1. Its peak is flat, and most questions that people ask of a text do have an answer there.
-_SLACK = 0.01
+_DECLINED = (
+    0.18  # of answerable questions, at most: most that people ask of a text are of that kind
+)
 
 
 def bundle(
@@ -54,10 +55,9 @@ def bundle(
 
 
 def chosen_logit(pipeline: Pipeline, held_out: Path, original: Path | None = None) -> float:
-    """The lowest whose F1 is within a point of the best, were half of the questions unanswerable.
+    """That of the best F1, were half of the questions unanswerable, unless it declines too many.
 
-    Reworded questions leave a model less sure than their originals do. Given the `original`
-    answerable questions, the logit rises by the difference.
+    Those are counted on the `original` questions, if given: rewording leaves a model less sure.
     """
     examples = read_questions(held_out).examples
     answerable = np.array([bool(x.answers) for x in examples])
@@ -68,11 +68,10 @@ def chosen_logit(pipeline: Pipeline, held_out: Path, original: Path | None = Non
     answered = (1 + np.tanh((margins - levels[:, None]) / _BLUR / 2)) / 2
     right, declined = (answered * fits)[:, answerable], 1 - answered[:, ~answerable]
     f1 = (right.mean(axis=1) + declined.mean(axis=1)) / 2
-    level = levels[(f1 >= f1.max() - _SLACK).argmax()]
+    fair = margins[answerable]
     if original:
-        surer, _ = _margins(pipeline, [x for x in read_questions(original).examples if x.answers])
-        level += np.median(surer) - np.median(margins[answerable])
-    return round(float(level), 2)
+        fair, _ = _margins(pipeline, [x for x in read_questions(original).examples if x.answers])
+    return round(float(min(levels[f1.argmax()], np.quantile(fair, _DECLINED))), 2)
 
 
 def _margins(pipeline: Pipeline, examples: list[Example]) -> tuple[np.ndarray, np.ndarray]:

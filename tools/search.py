@@ -27,7 +27,7 @@ from hybridqa.search.retrieval import retrieve
 from tools import run
 from tools.held_out import EVERY, read_squad
 
-_ANSWERED = 0.4  # of the unanswerable questions get an answer; fewer would cost many right ones
+_ANSWERED = 0.3  # of the unanswerable questions get an answer; fewer would cost many right ones
 _Choice = tuple[np.ndarray, np.ndarray]  # each option's evidence, and which options are right
 
 

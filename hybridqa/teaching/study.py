@@ -11,7 +11,7 @@ from hybridqa.training.reader import task
 
 _RECIPE = {"optimizer": "muon", "lr": 1e-3, "batch_size": 64, "epochs": 3}
 _RECIPE |= {"rivals": 0.5, "retype": 0.35}
-_LEARNED = 0.6  # of the way from the first weights to the trained ones
+_LEARNED = 0.2  # of the way to the trained weights; further on, they read people's wording worse
 
 
 def train(run: Path, questions: Path, first: Path, device: torch.device | str | None) -> None:

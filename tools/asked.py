@@ -1,11 +1,10 @@
-"""Joins the questions in `asked.tsv.xz` to their passages, as a file that `hybridqa train` reads.
+"""Joins model-written questions to their passages, as a file that `hybridqa train` reads.
 
-python -m tools.asked corpus/technical fit.jsonl --held-out held.jsonl
+python -m tools.asked asked.tsv.xz corpus/technical fit.jsonl --held-out held.jsonl
 
-A large language model wrote them, as a person who had not seen the passage would ask. The folders
-are those that `tools.paragraphs` makes. So that the file quotes none of them, a line has only a
-passage's digest, the answer's start and end in it, and the question. Where the passage only seems
-to answer, those two are 0.
+The bundled model's card says where to get them. The folders are those that `tools.paragraphs`
+makes. So that the file quotes none of them, a line has only a passage's digest, the answer's start
+and end in it, and the question. Where the passage only seems to answer, those two are 0.
 """
 
 import hashlib
@@ -23,7 +22,6 @@ from hybridqa.teaching import lessons
 from hybridqa.teaching.structure import Asked
 from tools import run
 
-QUESTIONS = Path(__file__).with_name("asked.tsv.xz")
 _BY = "a large language model"
 _HELD_OUT = {"borg", "klipper", "mutt", "nut-ups", "privoxy", "tts-handbook", "openstax-sociology"}
 _RETRIEVED, _RIVALS = 40, 8
@@ -33,9 +31,7 @@ def digest(passage: str) -> str:
     return hashlib.blake2b(passage.encode(), digest_size=6).hexdigest()
 
 
-def join(
-    folder: Path, out: Path, held_out: Path | None = None, questions: Path = QUESTIONS
-) -> None:
+def join(questions: Path, folder: Path, out: Path, held_out: Path | None = None) -> None:
     """--held-out takes the questions on a few whole sources, which OUT then lacks."""
     index, asked = index_of(Documents(folder)), _read(questions)
     lines = defaultdict[Path, list[str]](list)

@@ -16,12 +16,7 @@ def written(tmp_path, *rows):
         path.write_text(text)
     lines = (f"{asked.digest(text)}\t{start}\t{end}\t{x}\n" for text, start, end, x in rows)
     (tmp_path / "asked.xz").write_bytes(lzma.compress("".join(lines).encode()))
-    return (
-        tmp_path / "corpus",
-        tmp_path / "fit.jsonl",
-        tmp_path / "held.jsonl",
-        tmp_path / "asked.xz",
-    )
+    return [tmp_path / x for x in ("asked.xz", "corpus", "fit.jsonl", "held.jsonl")]
 
 
 def test_questions_get_their_passages_and_rivals_and_some_manuals_are_held_out(tmp_path):
@@ -32,7 +27,7 @@ def test_questions_get_their_passages_and_rivals_and_some_manuals_are_held_out(t
         (BACKUP, 21, 27, "backup lifetime"),
     )
     asked.join(*paths)
-    (stop, start), (backup,) = (read_questions(x).examples for x in paths[1:3])
+    (stop, start), (backup,) = (read_questions(x).examples for x in paths[2:])
     assert (stop.context, stop.answers, stop.labels.rivals) == (PUMP, ("40 litres",), [FILTER])
     assert (start.context, start.answers, backup.answers) == (PUMP, (), ("9 days",))
     assert start.labels.by == "a large language model"

@@ -23,9 +23,8 @@ from hybridqa.text.hub_tables import pin_of, read_pinned
 
 _MOST_BYTES = 8_000_000
 _BLUR = 0.25  # of a logit: the best threshold of a few thousand questions is mostly luck
-_DECLINED = (
-    0.18  # of answerable questions, at most: most that people ask of a text are of that kind
-)
+# Of the answerable questions, at most. Most that people ask of a text do have an answer there.
+_DECLINED = 0.18
 
 
 def bundle(
